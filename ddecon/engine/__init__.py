@@ -1,0 +1,1 @@
+"""Dask: the memory plan, passes over blocks, solvers and checkpoints."""

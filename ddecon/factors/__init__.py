@@ -1,0 +1,1 @@
+"""Hidden factors: count them, correct for them, test each feature."""

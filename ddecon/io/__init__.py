@@ -1,0 +1,1 @@
+"""Readers, exports, output folders and the only Zarr writer."""

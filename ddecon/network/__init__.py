@@ -1,0 +1,1 @@
+"""Pathways: the DAG, d-separation, de-correlation and the path model."""

@@ -1,0 +1,1 @@
+"""From a labelled matrix to numbers: designs, transforms and screening."""

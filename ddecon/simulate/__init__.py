@@ -1,0 +1,1 @@
+"""Simulated cohorts with the truth attached."""
