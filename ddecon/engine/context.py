@@ -1,0 +1,56 @@
+"""What surrounds a computation: its memory budget, who watches its progress, and its stage timings."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+#: Called with a label and a number of steps; the context yields a function that takes one step.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
+
+
+def _unwatched(label: str, steps: int) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
+
+
+@dataclass(frozen=True)
+class Context:
+    """Settings that reach the engine without passing through every call."""
+
+    memory: int | None = None
+    """Bytes for this process's tasks, or for each worker. `None` takes what there is."""
+    progress: Progress = _unwatched
+    timings: dict[str, float] | None = None
+    """Receives the seconds spent in each stage."""
+    nested: bool = False
+    """True inside a task, where further graphs run in the task's own thread."""
+
+
+_current: ContextVar[Context] = ContextVar("ddecon")
+_DEFAULT = Context()
+
+
+def current() -> Context:
+    """The context in force."""
+    return _current.get(_DEFAULT)
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    """Change some fields of the context for a while."""
+    token = _current.set(replace(current(), **changes))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Add the time of a block to a named stage."""
+    start = time.perf_counter()
+    yield
+    if (timings := current().timings) is not None:
+        timings[name] = timings.get(name, 0.0) + time.perf_counter() - start

@@ -1,0 +1,96 @@
+"""The memory plan: block sizes and the solver follow from the budget, before any data is read."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+from ddecon.engine.resources import Resources
+from ddecon.errors import InputError, check_choice
+
+SOLVERS = ("auto", "gram", "tsqr", "randomized")
+
+#: Larger blocks are no faster.
+_BLOCK_BYTES = 64 << 20
+#: A block is held as stored, as read, as residuals and shuffled. Together they get a third of a task's memory.
+_BLOCK_COPIES = 4
+#: A sum is held as a running total, as a new term, and as finished totals that wait in the tree.
+_SUM_COPIES = 5
+#: Dask's tsqr holds blocks of 2n × n, their two factors, and stacked R factors.
+_TSQR_COPIES = 16
+#: Above this many samples, passes with a few vectors cost less than a Gram matrix even for the count.
+_LARGEST_GRAM = 8000
+_FEWEST_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a matrix will be decomposed."""
+
+    solver: str
+    """Never `auto`."""
+    fitting: tuple[str, ...]
+    """The solvers that may take over from it, for speed or accuracy. Empty where the user chose."""
+    sum_bytes: int
+    """The size of what one pass may sum."""
+
+    def at_once(self, term_bytes: int) -> int:
+        """How many sums of this size one pass can carry."""
+        return max(1, self.sum_bytes // term_bytes)
+
+
+def block_rows(shape: tuple[int, int], itemsize: int, stored_rows: int, resources: Resources) -> int:
+    """The rows in a block: as many as fit, in whole stored chunks where those are smaller."""
+    features, samples = shape
+    row = max(1, samples * itemsize)
+    least = min(features, _FEWEST_ROWS) * row * 3 * _BLOCK_COPIES
+    if least > resources.task_bytes:
+        _refuse(f"Even a small block of {samples:,} samples", least, resources)
+    if (band := min(stored_rows, features) * row * 2) > resources.task_bytes:
+        remedy = "Copy the matrix into small chunks with `ddecon ingest`"
+        _refuse(f"Reading chunks of {stored_rows:,} features", band, resources, remedy)
+    rows = max(1, min(_BLOCK_BYTES, resources.task_bytes // (3 * _BLOCK_COPIES)) // row)
+    return rows - rows % stored_rows if rows >= stored_rows else rows
+
+
+def plan_solver(shape: tuple[int, int], svd: str, vectors: int, resources: Resources) -> Plan:
+    """Choose among the solvers that fit. `vectors` is how many a randomized pass would carry."""
+    check_choice("svd", svd, SOLVERS)
+    features, samples = shape
+    room = resources.task_bytes * 2 // 3
+    needs = {
+        "gram": _SUM_COPIES * 8 * samples**2,
+        "tsqr": _TSQR_COPIES * 8 * samples**2,
+        "randomized": (_SUM_COPIES + 1) * 8 * samples * vectors,
+    }
+    fitting = tuple(solver for solver, need in needs.items() if need <= room)
+    if svd == "auto" and fitting:
+        few_features = 8 * features <= samples and features <= 64
+        lean = "gram" not in fitting or samples > _LARGEST_GRAM or few_features
+        return Plan(
+            "randomized" if lean and "randomized" in fitting else "gram", fitting, room // _SUM_COPIES
+        )
+    if svd in fitting:
+        return Plan(svd, (), room // _SUM_COPIES)
+    solver = "randomized" if svd == "auto" else svd
+    remedy = f"Use svd={fitting[-1]!r} (--svd {fitting[-1]})" if fitting else "Ask for fewer factors"
+    _refuse(f"The {solver} solver on {samples:,} samples", needs[solver] * 1.5, resources, remedy)
+
+
+def check_result(what: str, size: int, available: int) -> None:
+    """Refuse a result that the calling process could not hold."""
+    if size > available:
+        raise InputError(
+            f"{what} needs {_gigabytes(size)} in the calling process, which has {_gigabytes(available)}. "
+            "Run it with more memory, or on fewer features at a time."
+        )
+
+
+def _refuse(what: str, task_bytes: float, resources: Resources, remedy: str = "") -> NoReturn:
+    more = f"{remedy}, or give" if remedy else "Give"
+    raise InputError(
+        f"{what} does not fit in {_gigabytes(resources.memory)} per worker. "
+        f"{more} each worker {_gigabytes(resources.memory_for(task_bytes) + 5e6)} (--memory)."
+    )
+
+
+def _gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.2f} GB"

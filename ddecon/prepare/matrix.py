@@ -1,0 +1,54 @@
+"""The labelled matrix that every analysis starts from."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ddecon.errors import InputError, listed
+
+
+def as_matrix(y: xr.DataArray) -> xr.DataArray:
+    """Check a matrix, and return it as features × samples with IDs along both."""
+    if not isinstance(y, xr.DataArray):
+        raise InputError(
+            f"Expected an xarray.DataArray, not {type(y).__name__}. Open files with ddecon.read, or wrap an "
+            "array as xarray.DataArray(values, dims=('feature', 'sample'))."
+        )
+    if set(y.dims) != {"feature", "sample"}:
+        raise InputError(f"The matrix needs the dimensions 'feature' and 'sample', and has {listed(y.dims)}.")
+    if y.dtype.kind not in "fiub":
+        raise InputError(f"The matrix must hold real numbers, and holds {y.dtype}.")
+    if not y.size:
+        raise InputError(f"The matrix is empty: {y.sizes['feature']} features × {y.sizes['sample']} samples.")
+    if unlabelled := {dim: np.arange(size) for dim, size in y.sizes.items() if dim not in y.indexes}:
+        y = y.assign_coords(unlabelled)
+    samples = y.indexes["sample"]
+    if samples.has_duplicates:
+        raise InputError(
+            f"Sample IDs must be unique. Repeated: {listed(samples[samples.duplicated()].unique())}."
+        )
+    return y if y.dims == ("feature", "sample") else y.transpose("feature", "sample")
+
+
+def sample_table(y: xr.DataArray | xr.Dataset) -> pd.DataFrame:
+    """The covariates: every coordinate along `sample`, indexed by sample ID."""
+    return _table(y, "sample")
+
+
+def feature_table(y: xr.DataArray | xr.Dataset) -> pd.DataFrame:
+    """The annotations: every coordinate along `feature`, indexed by feature ID."""
+    return _table(y, "feature")
+
+
+def _table(y: xr.DataArray | xr.Dataset, dim: str) -> pd.DataFrame:
+    columns = {
+        str(name): values.data if isinstance(values.data, pd.Categorical) else values.to_numpy()
+        for name, values in y.coords.variables.items()
+        if values.dims == (dim,) and name != dim
+    }
+    # NumPy's variable-width strings, which Zarr returns, are not a type that pandas knows.
+    plain = {
+        name: values.astype(object) if values.dtype.kind == "T" else values
+        for name, values in columns.items()
+    }
+    return pd.DataFrame(plain, index=y.indexes[dim])

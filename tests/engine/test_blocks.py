@@ -1,0 +1,49 @@
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ddecon.engine.blocks import Blocks, map_rows, take_rows
+from ddecon.engine.source import InMemory, as_dask
+
+VALUES = np.random.default_rng(0).random((5000, 100))
+WEIGHTS = np.arange(5000)
+KINDS = {
+    "numpy": lambda: VALUES,
+    "dask": lambda: da.from_array(VALUES, (700, 30)),
+    "source": lambda: as_dask(InMemory(VALUES)),
+}
+
+
+@pytest.fixture(params=KINDS)
+def array(request):
+    return KINDS[request.param]()
+
+
+@pytest.fixture(params=["threads", "client"])
+def scheduler(request):
+    return request.getfixturevalue("client") if request.param == "client" else None
+
+
+def gram_and_sums(block, scale, weight):
+    return scale * block.T @ block, {"sum": block.sum(axis=1) * weight}
+
+
+def test_fold_sums_terms_and_joins_rows_in_order(array, scheduler):
+    total, rows = Blocks(array).fold("test", gram_and_sums, 2, weight=WEIGHTS, tile=300)
+    assert_allclose(total, 2 * VALUES.T @ VALUES)
+    assert_allclose(rows["sum"], VALUES.sum(axis=1) * WEIGHTS)
+
+
+def test_take_rows_keeps_order_and_repeats(array, scheduler):
+    rows = np.array([4000, 3, 3, 9])
+    assert_array_equal(take_rows(array, rows), VALUES[rows])
+
+
+def test_map_rows_is_lazy_and_can_be_sliced(array):
+    mapped = map_rows(array, lambda block, weight: block * weight[:, None], WEIGHTS, dtype=float)
+    expected = VALUES * WEIGHTS[:, None]
+    assert isinstance(mapped, da.Array)
+    assert_array_equal(mapped.compute(), expected)
+    assert_array_equal(mapped[3, 5:9].compute(), expected[3, 5:9])
+    assert_array_equal(mapped[::-7, [1, 2]].compute(), expected[::-7][:, [1, 2]])
