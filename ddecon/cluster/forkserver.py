@@ -1,0 +1,44 @@
+"""The process from which local workers are forked.
+
+It imports the libraries once, while the driver imports its own, so that each worker starts, and restarts
+after a crash, in milliseconds. This module imports nothing heavy, so that the two can overlap.
+"""
+
+import multiprocessing
+import os
+import signal
+
+ONE_THREAD = dict.fromkeys(
+    [
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "BLIS_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+    ],
+    "1",
+)
+"""Dask's threads are the parallelism, so each gets one BLAS thread."""
+
+METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+_PRELOAD = ["distributed", "ddecon.engine.blocks", "ddecon.io.store", "ddecon.factors.fit"]
+
+
+def warm_up() -> None:
+    """Start the fork server unless it is running. This does not wait for its imports."""
+    if METHOD != "forkserver":
+        return
+    from multiprocessing import forkserver, resource_tracker
+
+    resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
+    environment = os.environ.copy()
+    os.environ.update(ONE_THREAD)
+    # Ctrl-C goes to the whole process group. Workers inherit a deaf ear to it, and the driver stops them.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        forkserver.set_forkserver_preload(_PRELOAD)
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.environ.clear()
+        os.environ.update(environment)

@@ -1,0 +1,61 @@
+"""What run.json says of a run's inputs and software."""
+
+import hashlib
+import math
+import platform
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import ddecon
+from ddecon.errors import InputError
+from ddecon.io.output import locate
+from ddecon.workflow.redact import redacted
+
+_LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "dask", "distributed", "zarr", "numba", "formulaic")
+#: Hashing a larger file would slow a run noticeably.
+_LARGEST_HASHED = 32 << 20
+
+
+def describe_input(place: str) -> dict[str, Any]:
+    """An input's size and fingerprint, which changes whenever the input does.
+
+    A small file is known by its content. A large file or a store is known by the name, size and time of change
+    (or ETag) of every file in it.
+    """
+    fs, path = locate(place)
+    if not fs.exists(path):
+        raise InputError(f"{place} does not exist.")
+    info = fs.info(path)
+    files = fs.find(path, detail=True) if info["type"] == "directory" else {path: info}
+    size = sum(file["size"] or 0 for file in files.values())
+    if info["type"] == "file" and 0 < size <= _LARGEST_HASHED:
+        kind, content = "sha256", fs.cat_file(path)
+    else:
+        stamps = [
+            (name.removeprefix(path), file["size"], file.get("ETag") or file.get("mtime"))
+            for name, file in sorted(files.items())
+        ]
+        kind, content = "listing", repr(stamps).encode()
+    return {"path": place, "bytes": size, "fingerprint": f"{kind}:{hashlib.sha256(content).hexdigest()}"}
+
+
+def versions() -> dict[str, str]:
+    """The versions of ddecon, Python and the libraries that are in use."""
+    loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}
+    return {"ddecon": ddecon.__version__, "python": platform.python_version(), **loaded}
+
+
+def plain(value: Any) -> Any:
+    """A value as strict JSON can hold it, redacted."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else redacted(str(value))
