@@ -1,0 +1,239 @@
+"""Matrices in the binary formats of other programs: Zarr from xarray, AnnData and Parquet."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xarray as xr
+from numpy.typing import NDArray
+
+from ddecon.engine.source import Source, as_dask
+from ddecon.errors import InputError, listed
+from ddecon.io.options import Options, is_annotation, samples_are_rows
+from ddecon.io.paths import Location, absolute, locate, open_binary
+from ddecon.io.stream import Block, Stream, block_height, frame_of, labels_of, tiled_blocks, turned
+
+log = logging.getLogger(__name__)
+
+_SAMPLE_DIMS = {"sample", "samples", "sample_id", "obs"}
+
+
+@contextmanager
+def _reading(name: object) -> Iterator[None]:
+    """Report as bad input whatever a library raises on a damaged file; each has exceptions of its own."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {name}, which may be truncated or damaged: {error}") from error
+
+
+class ZarrMatrix(Source):
+    """A variable of a store that another program wrote, decoded by xarray."""
+
+    def __init__(self, name: str, variable: xr.Variable, dims: tuple[Any, Any], token: str) -> None:
+        self.name, self.variable, self.dims, self.token = name, variable, dims, token
+        self.shape, self.dtype = (variable.sizes[dims[0]], variable.sizes[dims[1]]), variable.dtype
+        chunks = dict(zip(variable.dims, variable.encoding["chunks"], strict=True))
+        self.chunks = chunks[dims[0]], chunks[dims[1]]
+        self.rows = min(self.chunks[0], self.shape[0])
+
+    def tile(self, rows: slice, columns: slice) -> NDArray[Any]:
+        with _reading(self.name):
+            values = self.variable.isel({self.dims[0]: rows, self.dims[1]: columns}).to_numpy()
+        return values if self.variable.dims == self.dims else values.T
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        return self.tile(slice(start, stop), slice(None))
+
+
+def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
+    """Open a store that xarray or AnnData wrote, in Zarr format 2 or 3."""
+    import zarr
+
+    filesystem, inner = locate(path)
+    if not any(filesystem.exists(f"{inner}/{name}") for name in ("zarr.json", ".zgroup")):
+        raise InputError(f"{path} is a folder, and not a Zarr store. Give a matrix file or a store.")
+    with _reading(path):
+        group = zarr.open_group(absolute(path), mode="r")
+        if group.attrs.get("encoding-type") == "anndata":
+            return _open_anndata(path, options, is_zarr=True)
+        consolidated = group.metadata.consolidated_metadata is not None
+        dataset = xr.open_zarr(absolute(path), chunks=None, consolidated=consolidated, decode_times=False)
+        found = [str(name) for name, v in dataset.data_vars.items() if v.ndim == 2 and v.dtype.kind in "fiub"]
+        usual = [name for name in found if set(dataset[name].dims) == {"feature", "sample"}]
+        name = _choose(path, found if options.layer else usual or found, options.layer)
+        # One-dimensional variables beside the matrix are covariates and annotations.
+        array = dataset.set_coords([key for key, v in dataset.data_vars.items() if v.ndim == 1])[name]
+        rows, columns = (_axis_table(array, dim) for dim in array.dims)
+        files = filesystem.find(f"{inner}/{name}", detail=True)
+    turn = array.dims[0] in _SAMPLE_DIMS or array.dims[1] == "feature"
+    if not turn and array.dims[1] not in _SAMPLE_DIMS and array.dims[0] != "feature":
+        turn = samples_are_rows(str(path), columns.index.tolist(), rows.index.tolist(), options)
+    features, samples = (columns, rows) if turn else (rows, columns)
+
+    stored = array.encoding.get("shards") or array.encoding["chunks"]
+    expected = math.prod(-(-size // chunk) for size, chunk in zip(array.shape, stored, strict=True))
+    if (absent := expected - sum(not key.endswith((".json", ".zarray", ".zattrs")) for key in files)) > 0:
+        log.warning(
+            f"{absent:,} of the {expected:,} chunks of {path} are absent, and read as its fill value. "
+            "If its writing was interrupted, write it again."
+        )
+    stamps = sorted(
+        (key, entry["size"], str(entry.get("mtime", entry.get("ETag")))) for key, entry in files.items()
+    )
+    token = hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
+    source = ZarrMatrix(str(path), array.variable, array.dims[:: -1 if turn else 1], token)  # type: ignore[arg-type]
+    return labelled(as_dask(source), features, samples, array.attrs)
+
+
+def labelled(values: Any, features: pd.DataFrame, samples: pd.DataFrame, attrs: Any) -> xr.DataArray:
+    """A matrix with the columns of two tables as its coordinates."""
+    coords: dict[str, Any] = {"feature": features.index.rename(None), "sample": samples.index.rename(None)}
+    for dim, table in ("sample", samples), ("feature", features):
+        for name, column in table.items():
+            plain = column.array if isinstance(column.dtype, pd.CategoricalDtype) else column.to_numpy()
+            coords[free_name(str(name), dim, coords)] = (dim, plain)
+    y = xr.DataArray(values, coords, ("feature", "sample"), attrs=attrs)
+    y.name = None
+    return y
+
+
+def free_name(name: str, dim: str, taken: Any) -> str:
+    """A column's name as a coordinate, prefixed with its dimension if another has that name."""
+    while name in taken:
+        name = f"{dim}_{name}"
+    return name
+
+
+def _axis_table(array: xr.DataArray, dim: Any) -> pd.DataFrame:
+    def plain(values: NDArray[Any]) -> NDArray[Any]:
+        values = values.astype(str) if values.dtype.kind == "S" else values
+        return values.astype(object) if values.dtype.kind in "UT" else values
+
+    columns = {
+        str(variable.attrs.get("ddecon_name", name)): plain(variable.to_numpy())
+        for name, variable in array.coords.variables.items()
+        if variable.dims == (dim,) and name != dim
+    }
+    return pd.DataFrame(columns, pd.Index(plain(array[dim].to_numpy())).astype(str))
+
+
+def _choose(path: Location, names: list[str], layer: str | None) -> str:
+    if layer in names or (layer is None and len(names) == 1):
+        return layer or names[0]
+    if not names:
+        raise InputError(f"{path} holds no matrix of numbers.")
+    problem = f"has no matrix named {layer!r}" if layer else "holds several matrices"
+    raise InputError(f"{path} {problem}. Choose among {listed(names, 20)} with `ddecon ingest --layer`.")
+
+
+def open_h5ad(path: Location, options: Options) -> Stream:
+    """Open an AnnData file, whose samples are rows."""
+    return _open_anndata(path, options, is_zarr=False)
+
+
+def _open_anndata(path: Location, options: Options, *, is_zarr: bool) -> Stream:
+    try:
+        import h5py
+        import zarr
+        from anndata.io import read_elem, sparse_dataset
+    except ImportError as error:
+        raise InputError(f'Reading {path} needs the anndata extra: pip install ".[anndata]"') from error
+
+    @contextmanager
+    def opened() -> Iterator[Any]:
+        if is_zarr:
+            with _reading(path):
+                yield zarr.open_group(absolute(path), mode="r")
+        else:
+            with open_binary(path) as raw, _reading(path), h5py.File(raw, "r") as file:
+                yield file
+
+    with opened() as group:
+        if "obs" not in group or "var" not in group:
+            raise InputError(f"{path} is an HDF5 file, but not AnnData (.h5ad).")
+        layers = {name: f"layers/{name}" for name in group.get("layers", ())}
+        if "X" in group and group["X"].attrs.get("encoding-type") != "null":
+            layers = {"X": "X", **(layers if options.layer else {})}
+        key = layers[_choose(path, list(layers), options.layer)]
+        samples, features = read_elem(group["obs"]), read_elem(group["var"])
+
+    def blocks() -> Iterator[Block]:
+        with opened() as group:
+            stored = group[key]
+            matrix = stored if hasattr(stored, "dtype") else sparse_dataset(stored)
+            yield from _anndata_blocks(matrix, features, options)
+
+    return Stream(str(path), samples, blocks())  # type: ignore[arg-type]
+
+
+def anndata_stream(data: Any, options: Options) -> Stream:
+    """The matrix of an AnnData object."""
+    layers = {} if data.X is None else {"X": data.X}
+    layers |= dict(data.layers) if options.layer or not layers else {}
+    matrix = layers[_choose("The AnnData object", list(layers), options.layer)]
+    return Stream("the AnnData object", data.obs, _anndata_blocks(matrix, data.var, options))
+
+
+def _anndata_blocks(matrix: Any, features: Any, options: Options) -> Iterator[Block]:
+    count, size = matrix.shape
+    kind = getattr(matrix, "format", None)
+    chunks = (count, 1) if kind == "csc" else getattr(matrix, "chunks", None) or (1, size)
+
+    def read(rows: slice, columns: slice) -> NDArray[Any]:
+        return np.asarray(matrix[columns, rows].toarray() if kind else matrix[columns, rows]).T
+
+    return tiled_blocks(read, labels_of(features), count, (chunks[1], chunks[0]), options.scratch)
+
+
+def open_parquet(path: Location, options: Options) -> Stream:
+    """Open a Parquet table. Its IDs are the pandas index, or else the first column that is not a decimal."""
+    import pyarrow.parquet as pq
+
+    with open_binary(path) as raw, _reading(path):
+        file = pq.ParquetFile(raw)
+        schema = file.schema_arrow
+        index = [
+            name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in schema.names
+        ]
+        numeric = {f.name for f in schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)}
+        text = [name for name in schema.names if name not in numeric]
+        first = (
+            schema.names[:1]
+            if pa.types.is_integer(schema.types[0]) and is_annotation(schema.names[0])
+            else []
+        )
+        if not (candidates := index + first + text):
+            raise InputError(f"{path} has no column of IDs. Save it with its index, or add a column of text.")
+        ids = file.read(candidates[:1]).column(0).cast(pa.string()).to_pylist()
+    turn = samples_are_rows(str(path), schema.names, ids, options)
+    covariates = options.samples.names if options.samples else ()
+    described = [name for name in schema.names if (name in covariates if turn else is_annotation(name))]
+    labels = list(dict.fromkeys(candidates + described))
+    values = [at for at, name in enumerate(schema.names) if name not in labels]
+    if not values:
+        raise InputError(f"{path} has no column of numbers.")
+    single = all(schema.types[at] == pa.float32() for at in values)
+
+    def blocks() -> Iterator[Block]:
+        with open_binary(path) as raw, _reading(path):
+            file = pq.ParquetFile(raw, buffer_size=1 << 14, pre_buffer=False)
+            for batch in file.iter_batches(block_height(len(values)), use_threads=False):
+                table = pa.table(batch.select(labels))
+                table = table.set_column(0, "feature", table.column(0).cast(pa.string()).fill_null(""))
+                numbers = np.asarray(batch.select(values).to_tensor(null_to_nan=True))
+                yield Block(
+                    labels_of(frame_of(table)), numbers if single else numbers.astype(float, copy=False)
+                )
+
+    names = pd.Index([schema.names[at] for at in values], dtype=object)
+    stream = Stream(str(path), pd.DataFrame(index=names), blocks())
+    return turned(stream, options.scratch) if turn else stream

@@ -1,0 +1,244 @@
+"""Sample tables, and how their rows are matched to a matrix's samples by ID."""
+
+import difflib
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ddecon.arrays import Ints
+from ddecon.errors import InputError, listed
+from ddecon.io import geo
+from ddecon.io.paths import Location, open_binary, signature
+from ddecon.io.text import MISSING, NUMBER, Row, find_header, read_rows, read_text
+
+log = logging.getLogger(__name__)
+
+_ID_NAME = re.compile(r"#?(sample([ _.]?(id|name))?|i?id|geo_accession)", re.IGNORECASE)
+_LABEL_NAME = re.compile(
+    r"#?([fi]id|slide|sentrix[ _.]?(id|barcode)(_a)?|sample[ _.]?(id|name))", re.IGNORECASE
+)
+
+
+class SampleTable:
+    """A table whose column of IDs is not known until it meets a matrix: it may be any column, or the header."""
+
+    def __init__(self, source: Location | pd.DataFrame) -> None:
+        self.name = "the sample table" if isinstance(source, pd.DataFrame) else str(source)
+        self.classes: list[str] | None = None
+        self.is_text = False
+        if isinstance(source, pd.DataFrame):
+            self.frame = _with_index(source)
+        elif re.search(r"\.cls(\.gz)?$", self.name, re.IGNORECASE):
+            self.frame, self.classes = pd.DataFrame(), _read_classes(source)
+        elif signature(source).startswith(b"PAR1"):
+            with open_binary(source) as file:
+                self.frame = _with_index(pd.read_parquet(file))
+        else:
+            self.frame, self.is_text = _read_frame(source), True
+        self.names: list[str] = [str(name) for name in self.frame.columns]
+        if not len(self.frame) and self.classes is None:
+            raise InputError(f"{self.name} has no rows of samples.")
+
+    @cached_property
+    def _candidates(self) -> list[tuple[int | None, list[str]]]:
+        """What could be the IDs, likeliest first: a column's position, or `None` for the header."""
+        order = sorted(enumerate(self.names), key=lambda item: (not _ID_NAME.fullmatch(item[1]), not item[1]))
+        columns = [(at, self.frame.iloc[:, at]) for at, _ in order]
+        found: list[tuple[int | None, list[str]]] = [
+            (at, column.astype(str).tolist())
+            for at, column in columns
+            if at == order[0][0] or (column.dtype.kind != "f" and 2 * column.nunique() > len(column))
+        ]
+        return [*found, (None, self.names[1:])]
+
+    @cached_property
+    def cells(self) -> frozenset[str]:
+        """Every string that could be a sample's ID."""
+        return frozenset(name for at, ids in self._candidates for name in ids)
+
+    def _best(self, ids: Iterable[str]) -> tuple[int | None, list[str]]:
+        wanted = set(ids)
+        best = max(self._candidates, key=lambda candidate: len(wanted.intersection(candidate[1])))
+        if wanted.isdisjoint(best[1]):
+            spelt = set(map(_spelling, wanted))
+            return max(self._candidates, key=lambda other: len(spelt.intersection(map(_spelling, other[1]))))
+        return best
+
+    def best_ids(self, ids: Iterable[str]) -> list[str]:
+        """The table's IDs, given those of a matrix."""
+        return self._best(ids)[1]
+
+    def matches(self, ids: Iterable[str]) -> int:
+        """How many of these IDs the table has."""
+        wanted = set(ids) - {""}
+        return max(len(wanted.intersection(candidate)) for _, candidate in self._candidates)
+
+    def covariates(self, ids: Sequence[str]) -> pd.DataFrame:
+        """The table indexed by its IDs, given those of a matrix."""
+        if self.classes is not None:
+            if len(self.classes) != len(ids):
+                raise InputError(f"{self.name} has {len(self.classes)} labels for {len(ids)} samples.")
+            return pd.DataFrame({"class": self.classes}, pd.Index(ids, dtype=object))
+        at, own = self._best(ids)
+        if at is None:
+            frame = self.frame.iloc[:, 1:].T.set_axis(self.frame.iloc[:, 0].astype(str).tolist(), axis=1)
+        elif self.names[at] in set(ids) - set(own):
+            raise InputError(f"{self.name} has no header: its first line is a sample. Add column names.")
+        else:
+            frame = self.frame.set_axis(self.names, axis=1).iloc[:, np.arange(len(self.names)) != at]
+        frame = frame.set_axis(pd.Index(own, dtype=object)).loc[:, frame.columns != ""]
+        if frame.columns.has_duplicates:
+            repeated = listed(frame.columns[frame.columns.duplicated()].unique())
+            raise InputError(f"{self.name} has more than one column named {repeated}. Rename them.")
+        if "" in own:
+            log.warning(f"Rows with no sample ID in {self.name} are left out: {own.count('')}.")
+            frame = frame[frame.index != ""]
+        return typed(frame) if self.is_text else frame.infer_objects()
+
+
+def match_samples(
+    name: str, own: pd.DataFrame, table: SampleTable | None
+) -> tuple[Ints | None, pd.DataFrame]:
+    """The positions of the samples to keep (`None` for all), and their covariates, in the matrix's order."""
+    check_unique(name, own.index)
+    if table is None:
+        return None, own
+    given = table.covariates(own.index.tolist())
+    check_unique(table.name, given.index)
+    shared = own.index.isin(given.index)
+    only_matrix, only_table = own.index[~shared], given.index[~given.index.isin(own.index)]
+    if len(only_matrix) and (len(only_table) or not shared.any()):
+        pairs = likely_renaming(only_table.tolist(), only_matrix.tolist())
+        renaming = ", ".join(f"{theirs!r} to {ours!r}" for theirs, ours in pairs)
+        raise InputError(
+            f"Sample IDs do not match. Only in {name} ({len(only_matrix)}): {listed(only_matrix)}. "
+            f"Only in {table.name} ({len(only_table)}): {listed(only_table)}. "
+            + (f"Likely renaming in the sample table: {renaming}." if pairs else "")
+            + ("" if pairs else "Correct them, or remove from the table the samples that the matrix lacks.")
+        )
+    for left, here, there in (only_matrix, name, table.name), (only_table, table.name, name):
+        if len(left):
+            count = "1 sample" if len(left) == 1 else f"{len(left):,} samples"
+            log.warning(f"{count} in {here} but not in {there} left out: {listed(left)}.")
+    kept = own[shared].drop(columns=given.columns, errors="ignore")
+    return None if shared.all() else np.flatnonzero(shared), pd.concat([kept, given.loc[kept.index]], axis=1)
+
+
+def check_unique(name: str, ids: pd.Index) -> None:
+    """Refuse repeated sample IDs."""
+    if ids.has_duplicates:
+        repeated = ids[ids.duplicated()].unique()
+        remedy = "Give each sample its own ID."
+        if any(re.fullmatch(r"\d[.,]\d+E\+\d+.*", str(text), re.IGNORECASE) for text in repeated):
+            remedy = "A spreadsheet has rounded long numbers; export the IDs again as text."
+        elif all(NUMBER.fullmatch(str(text)) for text in ids):
+            remedy += " If these are values, the header line is missing."
+        raise InputError(f"Duplicate sample IDs in {name}: {listed(repeated)}. {remedy}")
+
+
+def likely_renaming(theirs: Sequence[str], ours: Sequence[str]) -> list[tuple[str, str]]:
+    """Pair the first few of some IDs with the ones that they resemble."""
+    spelt = {_spelling(name): name for name in ours}
+    pairs = []
+    for name in theirs[:5]:
+        key = _spelling(name)
+        near = [key] if key in spelt else [k for k in spelt if min(len(k), len(key)) > 2 and _within(k, key)]
+        if near := near or difflib.get_close_matches(key, list(spelt)[:5000], 1, 0.8):
+            pairs.append((name, spelt[min(near, key=lambda other: abs(len(other) - len(key)))]))
+    return pairs
+
+
+def _within(one: str, other: str) -> bool:
+    return one.startswith(other) or other.startswith(one)
+
+
+def _spelling(name: str) -> str:
+    """An ID without what R, spreadsheets and pipelines change: folders, case, punctuation, X and zeros."""
+    key = re.sub(r"[\W_]", "", re.sub(r"^.*[/\\]|\.0$", "", name).lower())
+    return re.sub(r"^x(?=\d)|(?<!\d)0+(?=\d)", "", key)
+
+
+def typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Turn columns of text into numbers where every cell is one, and mark what is missing."""
+    columns = {name: _typed_column(str(name), values) for name, values in frame.items()}
+    return pd.DataFrame(columns, index=frame.index)
+
+
+def _typed_column(name: str, column: pd.Series) -> Any:
+    if column.dtype.kind != "O":
+        return column.to_numpy()
+    absent = (column.isna() | column.isin(MISSING)).to_numpy()
+    text = np.where(absent, np.nan, column.to_numpy(object))
+    levels = set(text[~absent])
+    words = {cell for cell in levels if not NUMBER.fullmatch(cell)}
+    if words and len(levels) - len(words) >= max(8, 4 * len(words)) and not _LABEL_NAME.fullmatch(name):
+        log.warning(f"The column {name!r} is taken as categories, since it holds {listed(sorted(words))}.")
+    if words or _LABEL_NAME.fullmatch(name) or any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in levels):
+        return text
+    commas = [cell for cell in levels if "," in cell]
+    if commas and (
+        any("." in cell for cell in levels) or all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", c) for c in commas)
+    ):
+        log.warning(
+            f"The column {name!r} is taken as categories, since {commas[0]!r} is an ambiguous number."
+        )
+        return text
+    numbers = np.full(len(text), np.nan)
+    numbers[~absent] = [float(cell.replace(",", ".")) for cell in text[~absent]]
+    whole = not absent.any() and all(cell.lstrip("+-").isdigit() for cell in levels)
+    return numbers.astype(np.int64) if whole else numbers
+
+
+def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table with its index as the first column."""
+    return frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
+
+
+def _read_frame(path: Location) -> pd.DataFrame:
+    rows = read_rows(path)
+    if not rows:
+        raise InputError(f"{path} is empty.")
+    if geo.is_series([(1, rows[0].cells[0])]):
+        return pd.DataFrame(geo.covariates(path, rows), dtype=object)
+    section = next((at for at, row in enumerate(rows) if row.cells[0].lower() == "[data]"), -1)
+    rows = rows[section + 1 :] or rows
+    (_, names), *body = rows[0 if section >= 0 else find_header(rows) :]
+    body = [row for row in body if len(row.cells) > 1 or not row.cells[0].startswith("#")]
+    widths = Counter(len(row.cells) for row in body)
+    if 2 * widths[len(names) + 1] > len(body):
+        names = ["", *names]
+    frame = pd.DataFrame([_padded(path, row, len(names)) for row in body], columns=names, dtype=object)
+    if names.count("Sentrix_ID") == names.count("Sentrix_Position") == 1 and "Basename" not in names:
+        # minfi, meffil and SeSAMe name a sample by its chip and its place on the chip.
+        frame["Basename"] = frame["Sentrix_ID"] + "_" + frame["Sentrix_Position"]
+    return frame
+
+
+def _padded(path: Location, row: Row, width: int) -> list[str]:
+    if len(row.cells) > width:
+        raise InputError(
+            f"{path}, line {row.line}, column {width + 1}: the row has {len(row.cells)} cells and the header "
+            f"has {width}."
+        )
+    return row.cells + [""] * (width - len(row.cells))
+
+
+def _read_classes(path: Location) -> list[str]:
+    """The labels of a GenePattern .cls file, which has no IDs and follows its GCT file's order."""
+    lines = [line.split() for line in read_text(path).replace("#", "# ").splitlines() if line.strip()]
+    if len(lines) != 3 or lines[1][0] != "#" or lines[0][0] != str(len(lines[2])):
+        raise InputError(f"{path} is not a categorical .cls file: counts, # class names, one label a sample.")
+    names, labels = lines[1][1:], lines[2]
+    if set(labels) <= set(names):
+        return labels
+    codes = [str(code) for code in range(len(names))]
+    order = codes if set(labels) <= set(codes) else list(dict.fromkeys(labels))
+    if len(order) != len(names):
+        raise InputError(f"{path} names {len(names)} classes and uses {len(order)}.")
+    return [names[order.index(label)] for label in labels]

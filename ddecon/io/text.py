@@ -1,0 +1,192 @@
+"""Text files and small tables, in the ways that spreadsheets, Windows and R save them."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, NamedTuple
+
+import charset_normalizer
+
+from ddecon.errors import InputError
+from ddecon.io import limits
+from ddecon.io.limits import check_limit
+from ddecon.io.paths import Location, open_binary, signature
+
+MISSING = frozenset({"", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
+NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
+XLSX = b"PK\x03\x04"
+_SNIFFED_BYTES = 1 << 20
+
+csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
+
+
+class Row(NamedTuple):
+    """The cells of one line, without the spaces around them or the empty ones at its end."""
+
+    line: int
+    cells: list[str]
+
+
+@contextmanager
+def open_text(path: Location) -> Iterator[IO[str]]:
+    """Open a UTF-8, UTF-16 or Windows-1252 file, compressed or not, with any line ending."""
+    with open_binary(path) as file:
+        start = file.read(_SNIFFED_BYTES)
+        file.seek(0)
+        if len(start) == _SNIFFED_BYTES:
+            # End on a whole character: at an even offset beside a separator.
+            start = start[: (max(map(start.rfind, b"\t\n\r,; ")) + 1) & ~1]
+        found = charset_normalizer.from_bytes(
+            start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
+        ).best()
+        if found is None or "\0" in str(found):
+            raise InputError(f"{path} is not a text file that ddecon can read. Save it as UTF-8 CSV or TSV.")
+        try:
+            yield io.TextIOWrapper(file, "utf_8_sig" if found.encoding == "utf_8" else found.encoding)
+        except UnicodeError as error:
+            raise InputError(f"{path} is cut short or mixes text encodings. Save it as UTF-8.") from error
+
+
+def read_text(path: Location) -> str:
+    """The whole of a small text file."""
+    pieces: list[str] = []
+    with open_text(path) as file:
+        while piece := file.read(1_000_000):
+            pieces.append(piece)
+            check_limit(str(path), (len(pieces) - 1) * 1_000_000 + 1, limits.TABLE_CHARACTERS, "characters")
+    return "".join(pieces)
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """The cells of one line, unquoted and stripped."""
+    if '"' in line:
+        cells = next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(None if separator == " " else separator)
+    return [cell.strip() for cell in cells]
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    """The cells up to the last one that holds something."""
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
+
+
+def find_separator(lines: Sequence[str], *, spaces: bool = True) -> str:
+    """The separator that cuts most of the last lines into the same number of cells."""
+    sample = [line for line in lines if line.strip() and not line.startswith("#")][-40:]
+
+    def agreement(separator: str) -> int:
+        holding = [line for line in sample if separator in line]
+        if 2 * len(holding) < len(sample) or not holding:
+            return 0
+        if separator == "\t":
+            return len(sample)
+        widths = Counter(len(split_line(line, separator)) for line in holding)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    scores = {separator: agreement(separator) for separator in "\t;,|"}
+    best = max(scores, key=scores.__getitem__)
+    if spaces and 2 * scores[best] <= len(sample) and agreement(" ") > scores[best]:
+        return " "
+    return best
+
+
+def read_rows(path: Location, *, spaces: bool = True) -> list[Row]:
+    """The rows of a small delimited file or of an .xlsx file's first sheet, all as text.
+
+    Blank rows and empty leading columns are left out. With `spaces`, a file that has no other separator is
+    split at spaces.
+    """
+    rows: list[Row] = []
+    cells = 0
+    for line, raw in _sheet_rows(path) if signature(path).startswith(XLSX) else _text_rows(path, spaces):
+        check_limit(str(path), cells := cells + len(raw), limits.TABLE_CELLS, "cells")
+        if kept := trimmed([cell.strip() for cell in raw]):
+            rows.append(Row(line, kept))
+    margin = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
+    return [Row(row.line, row.cells[margin:]) for row in rows] if margin else rows
+
+
+def read_list(path: Location) -> list[str]:
+    """The names in a file's first column, or along its only line. Lines that start with # are comments."""
+    rows = [row.cells for row in read_rows(path, spaces=False) if not row.cells[0].startswith("#")]
+    return [name for name in (rows[0] if len(rows) == 1 else [cells[0] for cells in rows]) if name]
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The index of a table's first row, below any titles and comments.
+
+    The header may be one cell short of the other rows, as R writes it.
+    """
+    widths = Counter(len(row.cells) for row in rows[:200] if not row.cells[0].startswith("#"))
+    width = max(widths, key=lambda size: (widths[size] if size > 1 else 0, size), default=0)
+    for index, (_, cells) in enumerate(rows[: limits.PREAMBLE_LINES]):
+        comment = cells[0].startswith("#")
+        if len(cells) < width - 1 or (width > 1 and sum(map(bool, cells)) == 1 and " " in cells[-1]):
+            continue
+        if (comment or len(cells) < width) and _heads_numbers(rows[index + 1 : index + 3], width):
+            continue
+        if not (comment and len(cells) < width):
+            return index
+    return 0
+
+
+def _heads_numbers(rows: Sequence[Row], width: int) -> bool:
+    """Whether the first of two rows is a full header: it has words wherever the second has numbers."""
+    if len(rows) < 2 or len(rows[0].cells) < width:
+        return False
+    pairs = zip(rows[0].cells[1:], rows[1].cells[1:], strict=False)
+    above = [upper for upper, lower in pairs if NUMBER.fullmatch(lower)]
+    return bool(above) and not any(cell in MISSING or NUMBER.fullmatch(cell) for cell in above)
+
+
+def _text_rows(path: Location, spaces: bool) -> Iterator[tuple[int, list[str]]]:
+    text = read_text(path)
+    check_limit(str(path), text.count("\n"), limits.TABLE_LINES, "lines")
+    check_limit(str(path), max(map(text.count, "\t,;|")), limits.TABLE_CELLS, "cells")
+    lines = text.split("\n")
+    separator = find_separator(lines[:200], spaces=spaces)
+    if separator == " ":
+        check_limit(str(path), text.count(" "), 5 * limits.TABLE_CELLS, "spaces")
+        lines = [line.strip() for line in lines]
+    # The added blank line stays a row of its own unless an open quote swallows it.
+    reader = csv.reader((line + "\n" for line in [*lines, ""]), delimiter=separator, skipinitialspace=True)
+    start = 1
+    for cells in reader:
+        if reader.line_num > len(lines) and cells:
+            raise InputError(f"{path}, line {start}: a quote is opened and never closed.")
+        yield start, cells
+        start = reader.line_num + 1
+
+
+def _sheet_rows(path: Location) -> Iterator[tuple[int, list[str]]]:
+    import openpyxl
+
+    with open_binary(path) as file:
+        try:
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            check_limit(str(path), size, limits.TABLE_CHARACTERS, "bytes once unpacked")
+            sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
+            sheet.reset_dimensions()
+            for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                check_limit(str(path), line, limits.TABLE_LINES, "lines")
+                yield line, [_cell_text(value) for value in values]
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, KeyError, IndexError, ValueError, SyntaxError) as error:
+            raise InputError(f"{path} is not an .xlsx workbook that ddecon can read ({error}).") from error
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, bool):
+        return str(value).upper()
+    return "" if value is None else str(value).removesuffix(" 00:00:00")

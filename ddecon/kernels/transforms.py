@@ -1,0 +1,107 @@
+"""Transforms of a block of features × samples. Missing values stay missing, and infinite ones infinite."""
+
+from typing import Any
+
+import numpy as np
+
+from ddecon.arrays import Bools, Floats
+from ddecon.errors import InputError
+
+PRIOR_COUNT = 2.0
+#: Proportions are moved this far inside [0, 1] before their logit is taken.
+LOGIT_MARGIN = 1e-4
+
+
+def _floats(block: Any) -> Floats:
+    return np.array(block, np.float32 if block.dtype == np.float32 else np.float64)
+
+
+def log2(block: Any) -> Floats:
+    """log₂(x + 1), with negative values taken as zero."""
+    values = _floats(block)
+    np.maximum(values, 0, out=values, where=values != -np.inf)
+    values += 1
+    return np.log2(values, out=values, where=values != -np.inf)
+
+
+def logit(block: Any) -> Floats:
+    """M-values, log₂(x / (1 − x))."""
+    values = _floats(block)
+    finite = np.isfinite(values)
+    if (outside := finite & (np.abs(values - 0.5) > 0.5 + 1e-6)).any():
+        raise InputError(
+            f"The logit transform needs values from 0 to 1, and the matrix has {values[outside][0]:g}. "
+            "Divide percentages by 100; M-values need no transform."
+        )
+    inside = values.clip(LOGIT_MARGIN, 1 - LOGIT_MARGIN)
+    return np.log2(inside / (1 - inside), out=values, where=finite)
+
+
+def rank_normal(block: Any) -> Floats:
+    """Within each feature, the normal quantile of rank / (n + 1). Ties share their mean rank."""
+    from scipy.special import ndtri
+
+    values = _floats(block)
+    order = np.argsort(values, axis=1)
+    ranked = np.take_along_axis(values, order, axis=1)
+    place = np.arange(values.shape[1], dtype=np.int32)
+    new = np.ones(values.shape, bool)
+    np.not_equal(ranked[:, 1:], ranked[:, :-1], out=new[:, 1:])
+    first = np.maximum.accumulate(np.where(new, place, 0), axis=1)
+    last = np.minimum.accumulate(np.where(np.roll(new, -1, axis=1), place, len(place))[:, ::-1], axis=1)[
+        :, ::-1
+    ]
+    observed = np.count_nonzero(~np.isnan(values), axis=1, keepdims=True)
+    scores = ndtri((first + last + 2) / (2 * (observed + 1)))
+    np.put_along_axis(values, order, np.where(np.isfinite(ranked), scores, ranked), axis=1)
+    return values
+
+
+def varying(counts: Any) -> Bools:
+    """The rows that say something about library sizes: neither constant nor infinite."""
+    low, high = np.fmin.reduce(counts, axis=1), np.fmax.reduce(counts, axis=1)
+    usable: Bools = np.isfinite(low) & np.isfinite(high)
+    if (negative := low[usable & (low < 0)]).size:
+        raise InputError(f"The logcpm transform needs counts, and the matrix has {negative[0]:g}.")
+    return usable & (low < high)
+
+
+def logcpm(block: Any, libraries: Floats) -> Floats:
+    """log₂ counts per million, with a prior count in proportion to library size. A constant row stays one."""
+    values = _floats(block)
+    constant = np.fmin.reduce(values, axis=1) == np.fmax.reduce(values, axis=1)
+    typical = libraries.mean()
+    sizes = np.where(constant[:, None], typical, libraries) if constant.any() else libraries
+    values *= typical / sizes
+    values += PRIOR_COUNT
+    values *= 1e6 / (typical + 2 * PRIOR_COUNT)
+    return np.log2(values, out=values, where=values != -np.inf)
+
+
+def tmm_factors(counts: Floats, totals: Floats) -> Floats:
+    """Scaling factors by the trimmed mean of M-values (Robinson and Oshlack 2010), with geometric mean 1."""
+    # The reference is the most typical sample. Square roots keep a few large counts from deciding that.
+    upper = np.array([np.quantile(np.nan_to_num(column), 0.75) for column in counts.T]) / totals
+    typical = (
+        np.abs(upper - upper.mean()).argmin() if np.median(upper) else np.nansum(np.sqrt(counts), 0).argmax()
+    )
+    reference, size = counts[:, typical].astype(float), totals[typical]
+    logs = np.zeros(len(totals))
+    for sample, total in enumerate(totals):
+        both = (counts[:, sample] > 0) & (reference > 0)
+        own, other = counts[both, sample] / total, reference[both] / size
+        ratio, level = np.log2(own / other), np.log2(own * other)
+        kept = _central(ratio, 0.3) & _central(level, 0.05)
+        variance = (1 - own[kept]) / (own[kept] * total) + (1 - other[kept]) / (other[kept] * size)
+        if kept.any() and variance.all():
+            logs[sample] = np.average(ratio[kept], weights=1 / variance)
+    return np.exp2(logs - logs.mean())
+
+
+def _central(values: Floats, trim: float) -> Bools:
+    """The values left when a share is cut from each end."""
+    cut = int(len(values) * trim)
+    if not cut:
+        return np.ones(len(values), bool)
+    ordered = np.sort(values)
+    return (values >= ordered[cut]) & (values <= ordered[-cut - 1])
