@@ -6,19 +6,37 @@ from typing import TYPE_CHECKING, Any
 from ddecon.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from ddecon.factors.adjust import adjust
+    from ddecon.simulate.cohort import simulate_cohort
+    from ddecon.io.store import open_result
+    from ddecon.factors.apply import score
+    from ddecon.factors.sweep import sweep
+    from ddecon.factors.sweep import count_factors
+    from ddecon.factors.apply import adjust
     from ddecon.factors.fit import fit
+    from ddecon.io.export import export
     from ddecon.io.ingest import ingest
     from ddecon.io.read import read
+    from ddecon.network.dsep import dsep
+    from ddecon.network.sem import sem
+    from ddecon.network.sembap import sembap
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "adjust", "fit", "ingest", "read"]
+__all__ = ["simulate_cohort", "open_result", "score", "sweep", "count_factors", "InputError", "RunError", "adjust", "export", "dsep", "fit", "ingest", "read", "sem", "sembap"]
 
 _HOMES = {
-    "adjust": "factors.adjust",
+    "simulate_cohort": "simulate.cohort",
+    "open_result": "io.store",
+    "score": "factors.apply",
+    "sweep": "factors.sweep",
+    "count_factors": "factors.sweep",
+    "adjust": "factors.apply",
+    "export": "io.export",
     "fit": "factors.fit",
     "ingest": "io.ingest",
     "read": "io.read",
+    "dsep": "network.dsep",
+    "sem": "network.sem",
+    "sembap": "network.sembap",
 }
 
 

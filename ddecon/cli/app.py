@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from ddecon import __version__
+from ddecon.cli.export import export
+from ddecon.cli.ingest import ingest
 
-COMMANDS: list[Callable[..., None]] = []
+COMMANDS: list[Callable[..., None]] = [ingest, export]
 
 # Plain help, since importing Rich to draw it would double the time that it takes.
 app = typer.Typer(

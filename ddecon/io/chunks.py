@@ -1,7 +1,7 @@
 """The arrays of a store: Zarr format 3, in the one layout that ddecon writes. docs/store.md specifies it.
 
-Chunks are written and read here, and not through the zarr package, for two reasons: a chunk of numbers goes from
-the file straight into its block, and a chunk that is missing is an error instead of fill values.
+Chunks are written and read here, and not through the zarr package, for two reasons: a chunk of numbers goes
+from the file straight into its block, and a chunk that is missing is an error instead of fill values.
 """
 
 import hashlib

@@ -90,7 +90,7 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
         (key, entry["size"], str(entry.get("mtime", entry.get("ETag")))) for key, entry in files.items()
     )
     token = hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
-    source = ZarrMatrix(str(path), array.variable, array.dims[:: -1 if turn else 1], token)  # type: ignore[arg-type]
+    source = ZarrMatrix(str(path), array.variable, array.dims[:: -1 if turn else 1], token)
     return labelled(as_dask(source), features, samples, array.attrs)
 
 
@@ -172,7 +172,7 @@ def _open_anndata(path: Location, options: Options, *, is_zarr: bool) -> Stream:
             matrix = stored if hasattr(stored, "dtype") else sparse_dataset(stored)
             yield from _anndata_blocks(matrix, features, options)
 
-    return Stream(str(path), samples, blocks())  # type: ignore[arg-type]
+    return Stream(str(path), samples, blocks())
 
 
 def anndata_stream(data: Any, options: Options) -> Stream:

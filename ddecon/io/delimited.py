@@ -1,8 +1,8 @@
 """The one parser of delimited matrices. `layouts` configures it for each format.
 
-A block of text is cut into cells by vector operations and converted by Arrow, at the same speed for any number
-of columns. A block that this cannot take, because of stray spaces or quoted separators, is first tidied line by
-line, and that is also where a faulty line is found.
+A block of text is cut into cells by vector operations and converted by Arrow, at the same speed for any
+number of columns. A block that this cannot take, because of stray spaces or quoted separators, is first
+tidied line by line, and that is also where a faulty line is found.
 """
 
 import os
@@ -27,6 +27,7 @@ from ddecon.io.text import MISSING, NUMBER, open_text, split_line, trimmed
 
 _BLOCK_CHARACTERS = 1 << 21
 _TIDY_SEPARATOR = "\x1f"
+_NO_ANNOTATION = pa.array(["NA", "na", "-666"])
 _MISSING = pa.array(sorted(MISSING), pa.binary())
 
 
@@ -68,7 +69,7 @@ def read_blocks(layout: Layout) -> Iterator[Block]:
 def _pieces(layout: Layout) -> Iterator[tuple[int, bytes]]:
     """Runs of whole lines as UTF-8, each with the number of its first line."""
     line = layout.first_line
-    with open_text(layout.path) as file:
+    with open_text(layout.path, watched=True) as file:
         for _ in range(line - 1):
             file.readline()
         while text := file.read(_BLOCK_CHARACTERS):
@@ -121,7 +122,8 @@ def _convert(layout: Layout, data: bytes, separator: str, *, quoted: bool) -> Bl
     if values is None:
         return None
     names = ["feature", *(layout.names[column] for column in layout.labels[1:])]
-    return Block(pa.table([labels[0].fill_null(""), *labels[1:]], names=names), values)
+    annotations = [pc.if_else(pc.is_in(label, _NO_ANNOTATION), None, label) for label in labels[1:]]
+    return Block(pa.table([labels[0].fill_null(""), *annotations], names=names), values)
 
 
 def _strings(data: bytes, offsets: Ints, valid: NDArray[np.bool_] | None = None) -> Any:
@@ -130,7 +132,7 @@ def _strings(data: bytes, offsets: Ints, valid: NDArray[np.bool_] | None = None)
 
 
 def _label(cells: Any, quoted: bool) -> Any:
-    """Cells as text, and null where empty; or `None` if a quote is open, so that a separator may be quoted."""
+    """Cells as text, and null where empty; or `None` if an open quote may hide a separator."""
     cells = pc.utf8_trim_whitespace(cells)
     if quoted:
         opened = pc.starts_with(cells, '"')

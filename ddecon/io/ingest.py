@@ -24,8 +24,8 @@ def ingest(
 ) -> tuple[int, int]:
     """Copy a matrix, or several, into a store in bounded memory, and return its features and samples.
 
-    The store opens only once it is complete. `overwrite` replaces a store that ddecon wrote, and never anything
-    else. The other arguments are those of `ddecon.read`.
+    The store opens only once it is complete. `overwrite` replaces a store that ddecon wrote, and never
+    anything else. The other arguments are those of `ddecon.read`.
     """
     options = make_options(samples, samples_in, decimal, layer, scratch)
     with new_store(store, MATRIX, overwrite=overwrite) as writer:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from ddecon.io.text import XLSX
 
 #: A path or URL, a DataArray or an AnnData object; or several of them.
 Matrices = Any
-Samples = Location | pd.DataFrame | None
+Samples: TypeAlias = Location | pd.DataFrame | None
 Part = xr.DataArray | Stream
 
 _POSITIONS = {"start", "end", "length", "pos", "position", "chromstart", "chromend", "mapinfo"}

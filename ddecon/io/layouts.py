@@ -1,9 +1,10 @@
 """What the first lines of a text matrix say about the rest: plain tables, BED, featureCounts, GCT and GEO."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -17,14 +18,20 @@ from ddecon.io.delimited import Layout, read_blocks
 from ddecon.io.limits import check_limit
 from ddecon.io.options import Options, is_annotation, samples_are_rows
 from ddecon.io.paths import Location
-from ddecon.io.samples import typed
+from ddecon.io.samples import likely_renaming, typed
 from ddecon.io.stream import Block, Stream, turned
 from ddecon.io.text import MISSING, NUMBER, Row, find_header, find_separator, open_text, split_line, trimmed
 
+log = logging.getLogger(__name__)
+
 _HEAD_ROWS = 200
 _HEAD_CHARACTERS = 2_000_000
-_HTSEQ_TOTALS = pa.array(
-    ["__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"]
+#: What htseq-count and STAR list among the genes.
+_UNASSIGNED = pa.array(
+    [
+        *("__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
+        *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
+    ]
 )
 _BED = re.compile(r"#?\s*chr(om(osome)?)?\t(chrom)?start\t(chrom)?end", re.IGNORECASE)
 _ID_NAME = re.compile(r"(gene|feature|probe|sample|transcript|cpg)?[ _.]?(id|name)?|id_ref", re.IGNORECASE)
@@ -39,6 +46,8 @@ class _Table:
     leading: int | None = None
     """How many columns of labels come first, where the format fixes that."""
     id_column: int = 0
+    skipped: int = 0
+    """How many columns at the left hold nothing of use."""
     covariates: dict[str, list[str]] = field(default_factory=dict)
     end: str | None = None
     count: int | None = None
@@ -74,8 +83,11 @@ def open_text_matrix(path: Location, options: Options) -> Stream:
     index = pd.Index([table.names[column] for column in values], dtype=object)
     stream = Stream(str(path), typed(pd.DataFrame(table.covariates, index)), _genes(read_blocks(layout)))
     if turn:
-        stream = turned(stream, options.scratch)
-        stream.columns = typed(stream.columns)
+        across = turned(stream, options.scratch)
+        ids, given = across.columns.index.tolist(), options.samples
+        # Where nothing matches either way, the error should list the header.
+        if options.samples_in or not given or given.matches(ids) or likely_renaming(given.best_ids(ids), ids):
+            return replace(across, columns=typed(across.columns))
     return stream
 
 
@@ -128,7 +140,7 @@ def _plain(path: Location, rows: list[Row]) -> _Table:
     firsts = [row.cells[0] for row in body]
     numbered = any(firsts == [str(i + base) for i in range(len(body))] for base in (0, 1))
     if numbered and not names[0] and len(names) > 2 and not _is_numeric(body, 1):
-        return _Table(["row", *names[1:]], body, id_column=1)
+        return _Table(names, body, id_column=1, skipped=1)
     return _Table(names, body, id_column=margin)
 
 
@@ -140,7 +152,7 @@ def _gct(path: Location, rows: list[Row]) -> _Table:
     names, lead = rows[2].cells, 1 + annotations
     if len(names) != lead + columns:
         raise InputError(
-            f"{path} declares {columns} samples on line 2, and its header has {len(names) - lead}."
+            f"{path} declares {columns} samples on line 2, and its header has {max(len(names) - lead, 0)}."
         )
     covariates = {
         cells[0]: ["" if cell == "-666" else cell for cell in (cells[lead:] + [""] * columns)[:columns]]
@@ -182,10 +194,28 @@ def _is_numeric(rows: Sequence[Row], column: int) -> bool:
     return lead >= 0
 
 
+def _id_column(path: Location, table: _Table, known: set[str]) -> int:
+    """The column of feature IDs. The usual one may turn out to hold a sample, since IDs can be numbers too."""
+    usual, name = table.id_column, table.names[table.id_column]
+    if not name or is_annotation(name) or _ID_NAME.fullmatch(name) or not _is_numeric(table.rows, usual):
+        return usual
+    named = [at for at, other in enumerate(table.names) if other and _ID_NAME.fullmatch(other)]
+    later = [at for at in named if table.leading is None and not _is_numeric(table.rows, at)]
+    signed = any(cell.startswith("-") for cell in _present(table.rows, usual))
+    if not later and (name in known or signed):
+        raise InputError(
+            f"{path} needs feature IDs in column {usual + 1}, and has the values of {name!r} there."
+        )
+    return later[0] if later else usual
+
+
 def _classify(path: Location, table: _Table, options: Options, turn: bool) -> tuple[list[int], ...]:
     """The columns of labels (IDs first), of values, and those with no name."""
-    names, known = table.names, options.samples.cells if options.samples else frozenset()
-    others = [column for column in range(len(names)) if column != table.id_column]
+    names = table.names
+    known = set(options.samples.best_ids(names) if options.samples and not turn else ()) - {""}
+    if not turn:
+        table.id_column = _id_column(path, table, known)
+    others = [column for column in range(table.skipped, len(names)) if column != table.id_column]
     blank = [column for column in others if not names[column]]
     named = [column for column in others if names[column]]
     if table.leading is not None:
@@ -197,12 +227,13 @@ def _classify(path: Location, table: _Table, options: Options, turn: bool) -> tu
             column
             for column in named
             if names[column] in covariates
-            or column < table.id_column
             or (
-                (turn or names[column] not in known)
+                names[column] not in known
                 and ((is_annotation(names[column]) and not turn) or not _is_numeric(table.rows, column))
             )
         }
+    if table.leading and blank and blank[-1] >= table.leading:
+        raise InputError(f"{path}: column {blank[-1] + 1} has no sample ID in the header.")
     values = [column for column in named if column not in text]
     if not values:
         raise InputError(
@@ -213,12 +244,11 @@ def _classify(path: Location, table: _Table, options: Options, turn: bool) -> tu
     numeric = all(NUMBER.fullmatch(name) or name in MISSING for name in header)
     if numeric and known.isdisjoint(header) and any(re.fullmatch(r"-?\d+[.,]\d+", name) for name in header):
         raise InputError(f"{path} has no header: its first line holds numbers. Add a line of sample IDs.")
-    labels = [column for column in sorted(text) if (names[column], column, table.id_column) != ("row", 0, 1)]
-    return [table.id_column, *labels], values, blank
+    return [table.id_column, *sorted(text)], values, blank
 
 
 def _decimal(path: Location, rows: Sequence[Row], values: list[int], separator: str) -> str:
-    """The decimal mark. A mark that is unusual for the separator, and could group thousands, is refused."""
+    """The decimal mark. One that is unusual for the separator, and could group thousands, is refused."""
     usual, unusual = ",." if separator == ";" else ".,"
     cells = [(line, row[column]) for line, row in rows for column in values[:200] if column < len(row)]
     marked = [(line, cell) for line, cell in cells if unusual in cell]
@@ -229,16 +259,20 @@ def _decimal(path: Location, rows: Sequence[Row], values: list[int], separator: 
         line, cell = marked[0]
         raise InputError(
             f"{path}, line {line}: {cell!r} may have a decimal mark or a thousands separator. Save the file "
-            f"without thousands separators, or if these are decimals, use `ddecon ingest --decimal {unusual}`."
+            f"without thousands separators or, for decimals, use `ddecon ingest --decimal {unusual}`."
         )
     return unusual
 
 
 def _genes(blocks: Iterator[Block]) -> Iterator[Block]:
-    """The rows without the totals that htseq-count appends."""
+    """The rows without the counts of unassigned reads."""
+    last = ""
     for labels, values in blocks:
-        totals = pc.is_in(labels.column(0), _HTSEQ_TOTALS)
+        last = labels.column(0)[-1].as_py() if len(labels) else last
+        totals = pc.is_in(labels.column(0), _UNASSIGNED)
         if pc.any(totals).as_py():
             yield Block(labels.filter(pc.invert(totals)), values[~totals.to_numpy()])
         else:
             yield Block(labels, values)
+    if last.lower() in ("total", "totals", "grand total", "sum"):
+        log.warning(f"The last row, {last!r}, is read like the others; remove it if it is their sum.")

@@ -35,18 +35,20 @@ def samples_are_rows(
     name: str, columns: Sequence[str], rows: Sequence[str], options: Options, *, complete: bool = True
 ) -> bool:
     """Settle a table's orientation by the sample table's IDs. Unless `complete`, `rows` are the first few."""
-    if options.samples_in or not options.samples:
+    if options.samples_in or not options.samples or options.samples.classes:
         return options.samples_in == "rows"
     table = options.samples
     across, down = table.matches(columns), table.matches(rows)
     if not across and not down:
-        # The table may list only samples from further down, unless the header looks like its IDs misspelt.
+        # Matching will stop on the side whose IDs look misspelt. Or the table lists only rows further down.
         ids = table.best_ids(columns)
-        return not complete and len(columns) > len(ids) and not likely_renaming(ids, columns[1:])
+        if likely_renaming(ids, columns[1:]):
+            return False
+        return bool(likely_renaming(table.best_ids(rows), rows)) or (not complete and len(columns) > len(ids))
     shares = across / max(len(columns) - 1, 1), down / max(len(rows), 1)
     if min(shares) > 0.5 and max(shares) < 1.25 * min(shares) and shares[0] < 1:
         raise InputError(
-            f"The sample table's IDs match both the rows and the columns of {name}. Say which are the samples "
-            "with `ddecon ingest --samples-in rows` or `--samples-in columns`."
+            f"The sample table's IDs match both the rows and the columns of {name}. Say which are the "
+            "samples with `ddecon ingest --samples-in rows` or `--samples-in columns`."
         )
     return shares[1] > shares[0] and (down >= across or not complete)

@@ -1,16 +1,18 @@
 """Local paths and fsspec URLs, opened the same way."""
 
+import io
 import lzma
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import IO, Any
 
 from fsspec.compression import compr
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
+from ddecon.engine.context import current
 from ddecon.errors import InputError
 
 Location = str | os.PathLike[str]
@@ -40,22 +42,47 @@ def absolute(path: Location) -> str:
 
 
 @contextmanager
-def open_binary(path: Location) -> Iterator[IO[bytes]]:
-    """Open a file for reading, decompressed. A missing, cut or corrupt file raises InputError."""
+def open_binary(path: Location, *, watched: bool = False) -> Iterator[IO[bytes]]:
+    """Open a file for reading, decompressed. A missing, cut or corrupt file raises InputError.
+
+    With `watched`, the reading shows as progress.
+    """
     filesystem, inner = locate(path)
     try:
         with filesystem.open(inner, "rb") as raw:
             start = raw.read(8)
             raw.seek(0)
             kind = next((kind for magic, kind in _COMPRESSIONS.items() if start.startswith(magic)), None)
-            with compr[kind](raw, mode="rb") as file:
-                yield file
+            with _progress(raw, filesystem.size(inner)) if watched else nullcontext(raw) as source:
+                yield compr[kind](source, mode="rb")
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist.") from error
     except (EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _progress(raw: IO[bytes], size: int) -> Iterator[IO[bytes]]:
+    """The same file, taking a step of progress for each megabyte read."""
+
+    class Watched(io.RawIOBase):
+        done = 0
+        readable = seekable = staticmethod(lambda: True)
+
+        def seek(self, offset: int, whence: int = 0) -> int:
+            return raw.seek(offset, whence)
+
+        def readinto(self, buffer: Any) -> int:
+            count: int = raw.readinto(buffer)  # type: ignore[attr-defined]
+            while self.done < raw.tell() // 10**6:
+                self.done += 1
+                advance()
+            return count
+
+    with current().progress("megabytes read", size // 10**6) as advance:
+        yield io.BufferedReader(Watched(), 1 << 16)
 
 
 def signature(path: Location) -> bytes:

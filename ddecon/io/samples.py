@@ -3,6 +3,7 @@
 import difflib
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -20,13 +21,15 @@ from ddecon.io.text import MISSING, NUMBER, Row, find_header, read_rows, read_te
 log = logging.getLogger(__name__)
 
 _ID_NAME = re.compile(r"#?(sample([ _.]?(id|name))?|i?id|geo_accession)", re.IGNORECASE)
+#: Digits that would not survive as a number: 007, or a long barcode.
+_LABEL = re.compile(r"0\d+|[-+]?\d{16,}")
 _LABEL_NAME = re.compile(
     r"#?([fi]id|slide|sentrix[ _.]?(id|barcode)(_a)?|sample[ _.]?(id|name))", re.IGNORECASE
 )
 
 
 class SampleTable:
-    """A table whose column of IDs is not known until it meets a matrix: it may be any column, or the header."""
+    """A table whose IDs are not known until it meets a matrix: they may be any column, or the header."""
 
     def __init__(self, source: Location | pd.DataFrame) -> None:
         self.name = "the sample table" if isinstance(source, pd.DataFrame) else str(source)
@@ -56,11 +59,6 @@ class SampleTable:
             if at == order[0][0] or (column.dtype.kind != "f" and 2 * column.nunique() > len(column))
         ]
         return [*found, (None, self.names[1:])]
-
-    @cached_property
-    def cells(self) -> frozenset[str]:
-        """Every string that could be a sample's ID."""
-        return frozenset(name for at, ids in self._candidates for name in ids)
 
     def _best(self, ids: Iterable[str]) -> tuple[int | None, list[str]]:
         wanted = set(ids)
@@ -99,7 +97,7 @@ class SampleTable:
         if "" in own:
             log.warning(f"Rows with no sample ID in {self.name} are left out: {own.count('')}.")
             frame = frame[frame.index != ""]
-        return typed(frame) if self.is_text else frame.infer_objects()
+        return frame
 
 
 def match_samples(
@@ -127,7 +125,9 @@ def match_samples(
             count = "1 sample" if len(left) == 1 else f"{len(left):,} samples"
             log.warning(f"{count} in {here} but not in {there} left out: {listed(left)}.")
     kept = own[shared].drop(columns=given.columns, errors="ignore")
-    return None if shared.all() else np.flatnonzero(shared), pd.concat([kept, given.loc[kept.index]], axis=1)
+    given = given.loc[kept.index]
+    given = typed(given) if table.is_text else given.infer_objects()
+    return None if shared.all() else np.flatnonzero(shared), pd.concat([kept, given], axis=1)
 
 
 def check_unique(name: str, ids: pd.Index) -> None:
@@ -171,28 +171,33 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _typed_column(name: str, column: pd.Series) -> Any:
-    if column.dtype.kind != "O":
+    if column.dtype != object:
         return column.to_numpy()
-    absent = (column.isna() | column.isin(MISSING)).to_numpy()
-    text = np.where(absent, np.nan, column.to_numpy(object))
-    levels = set(text[~absent])
-    words = {cell for cell in levels if not NUMBER.fullmatch(cell)}
-    if words and len(levels) - len(words) >= max(8, 4 * len(words)) and not _LABEL_NAME.fullmatch(name):
-        log.warning(f"The column {name!r} is taken as categories, since it holds {listed(sorted(words))}.")
-    if words or _LABEL_NAME.fullmatch(name) or any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in levels):
-        return text
-    commas = [cell for cell in levels if "," in cell]
-    if commas and (
-        any("." in cell for cell in levels) or all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", c) for c in commas)
-    ):
-        log.warning(
-            f"The column {name!r} is taken as categories, since {commas[0]!r} is an ambiguous number."
-        )
-        return text
-    numbers = np.full(len(text), np.nan)
-    numbers[~absent] = [float(cell.replace(",", ".")) for cell in text[~absent]]
-    whole = not absent.any() and all(cell.lstrip("+-").isdigit() for cell in levels)
+    cells = [
+        None if pd.isna(cell) or cell in MISSING else unicodedata.normalize("NFC", str(cell))
+        for cell in column
+    ]
+    levels = {cell for cell in cells if cell is not None}
+    labels = _LABEL_NAME.fullmatch(name) or any(_LABEL.fullmatch(cell) for cell in levels)
+    if labels or not all(map(NUMBER.fullmatch, levels)) or _is_ambiguous(name, levels):
+        return np.array([np.nan if cell is None else cell for cell in cells], object)
+    numbers = np.array([np.nan if cell is None else float(cell.replace(",", ".")) for cell in cells])
+    whole = all(cell is not None and cell.lstrip("+-").isdigit() for cell in cells)
     return numbers.astype(np.int64) if whole else numbers
+
+
+def _is_ambiguous(name: str, numbers: set[str]) -> bool:
+    """Whether a mark could group thousands, as in 1,250 and 980, or two marks are in use."""
+    marked = sorted(cell for cell in numbers if "." in cell or "," in cell)
+    hundreds = any(re.fullmatch(r"-?\d{3}", cell) for cell in numbers)
+    both = any("." in cell for cell in marked) and any("," in cell for cell in marked)
+    if both or (marked and hundreds and all(re.fullmatch(r"-?[1-9]\d?[.,]\d{3}", cell) for cell in marked)):
+        log.warning(
+            f"The column {name!r} is kept as text, since {marked[0]!r} may have a thousands separator; "
+            "save it without."
+        )
+        return True
+    return False
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:

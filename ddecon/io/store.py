@@ -165,7 +165,7 @@ def new_store(path: Location, kind: str, *, overwrite: bool = False) -> Iterator
 
 
 def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) -> None:
-    """Write a matrix, lazy or in memory, as a store. Each task computes and writes whole chunks of its own."""
+    """Write a matrix, lazy or in memory, as a store. Each task computes and writes chunks of its own."""
     from dask.task_spec import TaskRef
 
     from ddecon.engine.blocks import graph_of

@@ -2,12 +2,13 @@
 
 import csv
 import io
+import math
 import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import charset_normalizer
 
@@ -19,6 +20,7 @@ from ddecon.io.paths import Location, open_binary, signature
 MISSING = frozenset({"", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
 NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 XLSX = b"PK\x03\x04"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SNIFFED_BYTES = 1 << 20
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
@@ -32,17 +34,17 @@ class Row(NamedTuple):
 
 
 @contextmanager
-def open_text(path: Location) -> Iterator[IO[str]]:
+def open_text(path: Location, *, watched: bool = False) -> Iterator[IO[str]]:
     """Open a UTF-8, UTF-16 or Windows-1252 file, compressed or not, with any line ending."""
-    with open_binary(path) as file:
+    with open_binary(path, watched=watched) as file:
         start = file.read(_SNIFFED_BYTES)
         file.seek(0)
         if len(start) == _SNIFFED_BYTES:
             # End on a whole character: at an even offset beside a separator.
             start = start[: (max(map(start.rfind, b"\t\n\r,; ")) + 1) & ~1]
-        found = charset_normalizer.from_bytes(
-            start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
-        ).best()
+        # Of the encodings that fit, the first listed wins: tables hold too little language to rank them by.
+        fitting = charset_normalizer.from_bytes(start, cp_isolation=_ENCODINGS, threshold=math.inf)
+        found = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if found is None or "\0" in str(found):
             raise InputError(f"{path} is not a text file that ddecon can read. Save it as UTF-8 CSV or TSV.")
         try:
@@ -99,7 +101,7 @@ def find_separator(lines: Sequence[str], *, spaces: bool = True) -> str:
 
 
 def read_rows(path: Location, *, spaces: bool = True) -> list[Row]:
-    """The rows of a small delimited file or of an .xlsx file's first sheet, all as text.
+    """The rows of a small delimited file or of an .xlsx file's first table, all as text.
 
     Blank rows and empty leading columns are left out. With `spaces`, a file that has no other separator is
     split at spaces.
@@ -173,8 +175,8 @@ def _sheet_rows(path: Location) -> Iterator[tuple[int, list[str]]]:
         try:
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             check_limit(str(path), size, limits.TABLE_CHARACTERS, "bytes once unpacked")
-            sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
-            sheet.reset_dimensions()
+            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+            sheet = next(filter(_holds_table, sheets), sheets[0])
             for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
                 check_limit(str(path), line, limits.TABLE_LINES, "lines")
                 yield line, [_cell_text(value) for value in values]
@@ -182,6 +184,14 @@ def _sheet_rows(path: Location) -> Iterator[tuple[int, list[str]]]:
             raise
         except (zipfile.BadZipFile, KeyError, IndexError, ValueError, SyntaxError) as error:
             raise InputError(f"{path} is not an .xlsx workbook that ddecon can read ({error}).") from error
+
+
+def _holds_table(sheet: Any) -> bool:
+    sheet.reset_dimensions()
+    filled = [
+        sum(value is not None for value in row) for row in sheet.iter_rows(max_row=30, values_only=True)
+    ]
+    return bool(sheet.sheet_state == "visible") and sum(count > 1 for count in filled) > 2
 
 
 def _cell_text(value: object) -> str:

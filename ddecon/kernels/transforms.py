@@ -34,7 +34,8 @@ def logit(block: Any) -> Floats:
             "Divide percentages by 100; M-values need no transform."
         )
     inside = values.clip(LOGIT_MARGIN, 1 - LOGIT_MARGIN)
-    return np.log2(inside / (1 - inside), out=values, where=finite)
+    np.log2(inside / (1 - inside), out=values, where=finite)
+    return values
 
 
 def rank_normal(block: Any) -> Floats:
@@ -60,10 +61,10 @@ def rank_normal(block: Any) -> Floats:
 def varying(counts: Any) -> Bools:
     """The rows that say something about library sizes: neither constant nor infinite."""
     low, high = np.fmin.reduce(counts, axis=1), np.fmax.reduce(counts, axis=1)
-    usable: Bools = np.isfinite(low) & np.isfinite(high)
+    usable = np.isfinite(low) & np.isfinite(high)
     if (negative := low[usable & (low < 0)]).size:
         raise InputError(f"The logcpm transform needs counts, and the matrix has {negative[0]:g}.")
-    return usable & (low < high)
+    return np.asarray(usable & (low < high))
 
 
 def logcpm(block: Any, libraries: Floats) -> Floats:
@@ -95,7 +96,7 @@ def tmm_factors(counts: Floats, totals: Floats) -> Floats:
         variance = (1 - own[kept]) / (own[kept] * total) + (1 - other[kept]) / (other[kept] * size)
         if kept.any() and variance.all():
             logs[sample] = np.average(ratio[kept], weights=1 / variance)
-    return np.exp2(logs - logs.mean())
+    return np.asarray(np.exp2(logs - logs.mean()))
 
 
 def _central(values: Floats, trim: float) -> Bools:
@@ -104,4 +105,4 @@ def _central(values: Floats, trim: float) -> Bools:
     if not cut:
         return np.ones(len(values), bool)
     ordered = np.sort(values)
-    return (values >= ordered[cut]) & (values <= ordered[-cut - 1])
+    return np.asarray((values >= ordered[cut]) & (values <= ordered[-cut - 1]))

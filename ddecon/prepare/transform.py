@@ -63,7 +63,7 @@ def _sample(y: xr.DataArray) -> Floats:
     rows = np.unique((starts[:, None] + np.arange(_RUN_ROWS)).clip(max=len(y) - 1))
     values = take_rows(y.data, rows)[:, :: -(-y.shape[1] // _MOST_SAMPLES)].astype(float)
     low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    return values[np.isfinite(low) & np.isfinite(high) & (low < high)]
+    return np.asarray(values[np.isfinite(low) & np.isfinite(high) & (low < high)])
 
 
 def _detect(values: Floats) -> str:
@@ -74,33 +74,35 @@ def _detect(values: Floats) -> str:
     if np.mean((low >= 0) & (high <= 1)) > 0.95:
         if np.mean((low > 0) | (high < 1)) > 0.5:
             log.warning(
-                "The values lie in [0, 1] and are used as they are; for methylation, consider --transform logit."
+                "The values lie in [0, 1] and are used as they are; for methylation beta values, "
+                "consider --transform logit."
             )
         return "none"
     # Past 2²³ every float32 is whole, and dosages never pass 2.
     whole = ~(np.abs(values - np.round(values)) > 0).any(axis=1) & (low >= 0) & (low < 2**23)
     if whole.mean() > 0.95 and np.count_nonzero(high - low > 2) > max(1, 0.05 * len(values)):
         log.warning(
-            "The values are whole numbers, so they are taken as counts and turned into log2 counts per million "
-            "after library normalisation (TMM); --transform none keeps them as they are."
+            "The values are whole numbers, so they are taken as counts and turned into log2 counts per "
+            "million after library normalisation (TMM); --transform none keeps them as they are."
         )
         return "logcpm"
     if _unlogged(values):
         raise InputError(
-            f"The values do not look log-transformed (they reach {high.max():,.0f}), and are not whole-number "
-            "counts. Choose with --transform (transform=): log2 for intensities and TPM, logcpm for fractional "
-            "counts, logit for proportions, rank-normal for any, or none to use them as they are."
+            f"The values do not look log-transformed (they reach {high.max():,.0f}), and are not "
+            "whole-number counts. Choose with --transform (transform=): log2 for intensities and TPM, "
+            "logcpm for fractional counts, logit for proportions, rank-normal for any, or none to use "
+            "them as they are."
         )
     return "none"
 
 
 def _unlogged(values: Floats) -> bool:
-    """Whether the higher rows are large, positive, vary in proportion to their level, and lean to the right."""
+    """Whether the higher rows are large and positive, vary with their level, and lean to the right."""
     mean = np.nanmean(values, axis=1)
     upper = values[mean >= np.median(mean)]
     level, spread = np.nanmean(upper, axis=1), np.nanstd(upper, axis=1)
     large = np.count_nonzero(np.nanmax(upper, axis=1) > 50) > max(1, 0.05 * len(upper))
-    if not large or np.mean(np.nanmin(upper, axis=1) >= 0) < 0.5:
+    if not large or np.mean((upper < 0).mean(axis=1) < 0.25) < 0.7:
         return False
     variation = np.median(spread / np.maximum(level, 1e-300))
     skew = np.median(np.nanmean(((upper - level[:, None]) / spread[:, None]) ** 3, axis=1))
