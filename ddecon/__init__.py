@@ -6,22 +6,36 @@ from typing import TYPE_CHECKING, Any
 from ddecon.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from ddecon.simulate.cohort import simulate_cohort
-    from ddecon.io.store import open_result
-    from ddecon.factors.apply import score
-    from ddecon.factors.sweep import sweep
-    from ddecon.factors.sweep import count_factors
-    from ddecon.factors.apply import adjust
+    from ddecon.factors.apply import adjust, score
     from ddecon.factors.fit import fit
+    from ddecon.factors.sweep import count_factors, sweep
     from ddecon.io.export import export
     from ddecon.io.ingest import ingest
     from ddecon.io.read import read
+    from ddecon.io.store import open_result
     from ddecon.network.dsep import dsep
     from ddecon.network.sem import sem
     from ddecon.network.sembap import sembap
+    from ddecon.simulate.cohort import simulate_cohort
 
 __version__ = "0.1.0"
-__all__ = ["simulate_cohort", "open_result", "score", "sweep", "count_factors", "InputError", "RunError", "adjust", "export", "dsep", "fit", "ingest", "read", "sem", "sembap"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "adjust",
+    "count_factors",
+    "dsep",
+    "export",
+    "fit",
+    "ingest",
+    "open_result",
+    "read",
+    "score",
+    "sem",
+    "sembap",
+    "simulate_cohort",
+    "sweep",
+]
 
 _HOMES = {
     "simulate_cohort": "simulate.cohort",

@@ -7,9 +7,10 @@ import typer
 
 from ddecon import __version__
 from ddecon.cli.export import export
+from ddecon.cli.fit import adjust, fit, score, sweep
 from ddecon.cli.ingest import ingest
 
-COMMANDS: list[Callable[..., None]] = [ingest, export]
+COMMANDS: list[Callable[..., None]] = [fit, sweep, adjust, score, ingest, export]
 
 # Plain help, since importing Rich to draw it would double the time that it takes.
 app = typer.Typer(

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from ddecon.arrays import Ints
 from ddecon.engine.plan import block_rows
 from ddecon.engine.resources import resources
-from ddecon.engine.source import InMemory, Mapped, Reader, as_dask, source_of
+from ddecon.engine.source import Columns, InMemory, Mapped, Reader, as_dask, source_of
 from ddecon.engine.tasks import Graph, active_client, run_tasks, sum_tasks
 
 #: What a kernel makes of a block: a term of a sum over all features (or `None`), and arrays by feature.
@@ -20,6 +20,7 @@ Part = tuple[Any, dict[str, NDArray[Any]]]
 
 #: Below this many values, a second thread costs more than it saves.
 _SMALLEST_TASK = 200_000
+_CACHED_VALUES = 1 << 18
 #: A task takes about this many blocks at most, so that progress shows and a lost worker loses little.
 _BLOCKS_PER_TASK = 12
 #: However large the matrix, a pass has at most this many tasks for each that can run at once.
@@ -61,6 +62,10 @@ class Blocks:
         ]
         total, pieces = sum_tasks(label, _fold_span, jobs, kernel, shared, tile, self.dtype, needs=needs)
         return total, _join(pieces)
+
+    def tile(self, vectors: int) -> int:
+        """Rows for a kernel that multiplies by a few vectors: few enough for the cache, enough to pay for them."""
+        return max(_CACHED_VALUES // self.shape[1], 4 * vectors, 32)
 
     def _spans(self) -> tuple[list[tuple[int, int, Any]], Graph | None]:
         """The rows of each task, how it gets its blocks, and the graph that makes them if it cannot read."""
@@ -104,6 +109,14 @@ def take_rows(array: Any, rows: Ints) -> NDArray[Any]:
     groups = np.split(wanted, np.flatnonzero(np.diff(wanted // max(source.rows, 256))) + 1)
     jobs = [(source.reader(int(group[0]), int(group[-1]) + 1), group - group[0]) for group in groups]
     return np.concatenate(run_tasks("read", _take, jobs))[order]
+
+
+def take_columns(array: Any, columns: Ints) -> Any:
+    """Some samples of an array. What tasks could read directly, they still can."""
+    source = source_of(array)
+    if isinstance(array, np.ndarray):
+        return array.take(columns, axis=1)
+    return as_dask(Columns(source, columns)) if source else array[:, columns]
 
 
 def computed(label: str, array: Any) -> NDArray[Any]:

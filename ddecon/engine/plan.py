@@ -51,6 +51,11 @@ def block_rows(shape: tuple[int, int], itemsize: int, stored_rows: int, resource
     return rows - rows % stored_rows if rows >= stored_rows else rows
 
 
+def krylov_width(count: int) -> int:
+    """The vectors that a randomized pass carries to find `count` of them: a few more, in a size BLAS likes."""
+    return -(-(count + max(2, count // 4)) // 4) * 4
+
+
 def plan_solver(shape: tuple[int, int], svd: str, vectors: int, resources: Resources) -> Plan:
     """Choose among the solvers that fit. `vectors` is how many a randomized pass would carry."""
     check_choice("svd", svd, SOLVERS)

@@ -1,9 +1,11 @@
 """Matrices that a task can read for itself, so that graphs carry addresses and not data."""
 
+import hashlib
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -69,6 +71,28 @@ class Mapped(Source):
     def reader(self, start: int, stop: int) -> Reader:
         extras = [values[start:stop] for values in self.per_feature]
         return partial(_apply, self.function, self.inner.reader(start, stop), *extras)
+
+
+class Columns(Source):
+    """Some samples of another source."""
+
+    def __init__(self, inner: Source, keep: NDArray[Any]) -> None:
+        self.inner, self.keep = inner, keep
+        self.shape, self.dtype, self.rows = (inner.shape[0], len(keep)), inner.dtype, inner.rows
+        self.token = hashlib.sha256(inner.token.encode() + keep.tobytes()).hexdigest()[:32]
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        return self.reader(start, stop)()
+
+    def reader(self, start: int, stop: int) -> Reader:
+        # A few chunks at a time, since the samples left out may be most of each row.
+        step = self.rows * max(1, (1 << 20) // (self.rows * self.inner.shape[1]))
+        edges = [start, *range(start - start % step + step, stop, step), stop]
+        return partial(_gather, [self.inner.reader(*run) for run in pairwise(edges)], self.keep)
+
+
+def _gather(readers: list[Reader], keep: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([read().take(keep, axis=1) for read in readers])
 
 
 def _apply(function: Callable[..., NDArray[Any]], read: Reader, *extras: Any) -> NDArray[Any]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ddecon.engine.blocks import take_columns
 from ddecon.errors import InputError, listed
 
 
@@ -30,6 +31,15 @@ def as_matrix(y: xr.DataArray) -> xr.DataArray:
     return y if y.dims == ("feature", "sample") else y.transpose("feature", "sample")
 
 
+def take_samples(y: xr.DataArray, samples: pd.Index) -> xr.DataArray:
+    """The matrix with these samples only. A lazy one stays lazy."""
+    if y.indexes["sample"].equals(samples):
+        return y
+    columns = y.indexes["sample"].get_indexer(samples)
+    values = take_columns(y.data, columns)
+    return xr.DataArray(values, y.coords.to_dataset().isel(sample=columns).coords, y.dims, y.name, y.attrs)
+
+
 def sample_table(y: xr.DataArray | xr.Dataset) -> pd.DataFrame:
     """The covariates: every coordinate along `sample`, indexed by sample ID."""
     return _table(y, "sample")
@@ -42,7 +52,9 @@ def feature_table(y: xr.DataArray | xr.Dataset) -> pd.DataFrame:
 
 def _table(y: xr.DataArray | xr.Dataset, dim: str) -> pd.DataFrame:
     columns = {
-        str(name): values.data if isinstance(values.data, pd.Categorical) else values.to_numpy()
+        str(values.attrs.get("column", name)): values.data
+        if isinstance(values.data, pd.Categorical)
+        else values.to_numpy()
         for name, values in y.coords.variables.items()
         if values.dims == (dim,) and name != dim
     }

@@ -1,0 +1,185 @@
+"""The leading spectrum of a residual matrix and of its permutation nulls, by the solver that the plan allows."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from ddecon.arrays import Floats
+from ddecon.engine.blas import blas_threads
+from ddecon.engine.plan import Plan, krylov_width
+from ddecon.engine.residuals import Residuals
+from ddecon.engine.source import InMemory
+from ddecon.engine.tasks import local_threads
+from ddecon.kernels.eigen import Krylov, fix_signs, leading_pairs
+
+log = logging.getLogger(__name__)
+
+#: The sine of the angle to the exact vectors that a solver aims for, by the data's item size.
+_TOLERANCE = {8: 1e-9, 4: 1e-4}
+#: Passes that the randomized solver gives to a spectrum and, for a fair comparison, to each of its nulls.
+_COUNT_PASSES = 4
+_MOST_PASSES = 40
+
+
+class Decomposition:
+    """Eigenvalues and sample-side eigenvectors of MᵀM. What one question computes, the next reuses."""
+
+    def __init__(self, residuals: Residuals, plan: Plan, seed: int) -> None:
+        self.residuals, self.plan, self.seed = residuals, plan, seed
+        self.solver = plan.solver
+        """The solver that gave the last answer."""
+        self.known: Floats = np.empty(0)
+        """The eigenvalues that `leading` has found."""
+        self._vectors: Floats = np.empty((len(residuals.basis), 0))
+        self._tolerance = _TOLERANCE[residuals.blocks.dtype.itemsize]
+        self._gram: Floats | None = None
+        self._pairs: tuple[Floats, Floats] = (np.empty(0), np.empty((0, 0)))
+        self._krylov: Krylov | None = None
+
+    def values(self, count: int) -> Floats:
+        """The leading eigenvalues. The randomized solver underestimates those in the noise, as for the nulls."""
+        if self.solver != "randomized":
+            return self._dense(count)[0]
+        self._krylov = self._space(count)
+        for _ in range(_COUNT_PASSES):
+            self._step(self._krylov)
+        return self._krylov.values[:count]
+
+    def null_shares(self, count: int, permutations: Sequence[int], total: float) -> Floats:
+        """The leading eigenvalues of some nulls as shares of their sums. `total` is the sum for M itself."""
+        samples = len(self.residuals.basis)
+        if self.solver != "randomized":
+            grams = self.residuals.null_grams(self.seed, permutations)
+            with _cores_for(samples):
+                return np.array(
+                    [leading_pairs(gram, count)[0] / np.trace(gram, dtype=float) for gram in grams]
+                )
+        spaces = [self._space(count) for _ in permutations]
+        for _ in range(_COUNT_PASSES):
+            if not spaces[0].exhausted:
+                products = self.residuals.null_times(
+                    self.seed, permutations, [space.block for space in spaces]
+                )
+                for space, product in zip(spaces, products, strict=True):
+                    space.absorb(product)
+        # A shuffled row is still centred, and is as likely to lie in one direction as in another.
+        return np.array([space.values[:count] for space in spaces]) / (
+            total * self.residuals.df / (samples - 1)
+        )
+
+    def nulls_per_pass(self, count: int) -> int:
+        """How many nulls the memory plan lets one pass carry."""
+        samples = len(self.residuals.basis)
+        return self.plan.at_once(4 * samples * (samples if self.solver != "randomized" else count))
+
+    def leading(self, count: int) -> tuple[Floats, Floats]:
+        """The leading eigenvalues and their vectors, accurate as a subspace."""
+        if len(self.known) < count:
+            self.known, vectors = self._iterated(count, lambda _: (0, count)) or self._accurate(count)
+            self._vectors = fix_signs(vectors)
+        return self.known[:count], self._vectors[:, :count]
+
+    def closest(self, direction: Floats, count: int) -> Floats:
+        """The eigenvector that is most aligned with a unit vector, expected among the `count` leading ones."""
+
+        def best(vectors: Floats) -> tuple[int, int]:
+            index = int(np.abs(direction @ vectors).argmax())
+            return index, index + 1
+
+        vectors = (self._iterated(count, best) or self._dense(count))[1]
+        overlaps = (direction @ vectors) ** 2
+        if overlaps.max() < 1 - overlaps.sum() and self.plan.solver != "randomized":
+            self.solver = self.plan.solver
+            vectors = self._dense(self.residuals.df)[1]
+        return fix_signs(vectors)[:, best(vectors)[0]]
+
+    def _dense(self, count: int) -> tuple[Floats, Floats]:
+        if len(self._pairs[0]) < count:
+            if self.solver == "tsqr":
+                triangle = self.residuals.triangle()
+                with _cores_for(len(triangle)):
+                    _, singular, rows = np.linalg.svd(triangle, full_matrices=count > len(triangle))
+                self._pairs = np.pad(singular**2, (0, len(rows) - len(singular))), rows.T
+            else:
+                if self._gram is None:
+                    self._gram = self.residuals.gram(self.residuals.blocks.dtype)
+                with _cores_for(len(self._gram)):
+                    self._pairs = leading_pairs(self._gram, count)
+        return self._pairs[0][:count], self._pairs[1][:, :count]
+
+    def _accurate(self, count: int) -> tuple[Floats, Floats]:
+        """A Gram matrix squares the condition number: where that costs too many digits, do better."""
+        values, _ = self._dense(count)
+        dtype = self.residuals.blocks.dtype
+        if self.solver == "gram" and np.finfo(dtype).eps * values[0] > 10 * self._tolerance * values[-1]:
+            if dtype == np.float32:
+                self._gram, self._pairs = self.residuals.gram(np.float64), (np.empty(0), np.empty((0, 0)))
+            elif "tsqr" in self.plan.fitting:
+                self.solver, self._pairs = "tsqr", (np.empty(0), np.empty((0, 0)))
+        return self._dense(count)
+
+    def _iterated(
+        self, count: int, wanted: Callable[[Floats], tuple[int, int]]
+    ) -> tuple[Floats, Floats] | None:
+        """Iterate until the `wanted` run of vectors is accurate, or give up where a dense solver is quicker."""
+        width = krylov_width(count)
+        forced = self.plan.solver == "randomized"
+        budget = _MOST_PASSES if forced else self._passes_for_a_gram(width)
+        if budget < 5:
+            return None
+        space = self._krylov if self._krylov and self._krylov.block.shape[1] >= count else self._space(width)
+        for passes in range(budget):
+            if passes or space is not self._krylov:
+                self._step(space)
+            vectors, residuals = space.vectors(count)
+            first, stop = wanted(vectors)
+            error, rate = _error_and_rate(space.values, residuals, first, stop)
+            if done := space.exhausted or (error < self._tolerance and (passes > 0 or space is self._krylov)):
+                break
+            if not forced and passes and min(error, 1) * rate ** (budget - passes - 1) > self._tolerance:
+                return None
+        if not done:
+            if not forced:
+                return None
+            log.warning(
+                f"After {budget} passes the weakest factor is known to about {min(error, 1):.0e}: it hardly "
+                "stands out from the noise, so consider fewer factors."
+            )
+        self.solver = "randomized"
+        return space.values[:count], vectors
+
+    def _passes_for_a_gram(self, width: int) -> int:
+        """How many thin passes take as long as a Gram matrix. Costs are in multiply-adds for each value."""
+        if "randomized" not in self.plan.fitting or len(self._pairs[0]):
+            return 0
+        blocks = self.residuals.blocks
+        features, samples = blocks.shape
+        reading = 25 if isinstance(blocks.source, InMemory) else 100
+        gram = reading + 40 + samples / 2 + 4 * samples**2 / features
+        return min(int(gram / (reading + 2 * width)), _MOST_PASSES)
+
+    def _space(self, width: int) -> Krylov:
+        return Krylov(self.residuals.basis, width, self.seed)
+
+    def _step(self, space: Krylov) -> None:
+        if not space.exhausted:
+            space.absorb(self.residuals.times(space.block))
+
+
+def _error_and_rate(values: Floats, residuals: Floats, first: int, stop: int) -> tuple[float, float]:
+    """The angle from a run of Ritz vectors to the exact ones, and the factor by which a pass shrinks it."""
+    padded = np.concatenate([[np.inf], values, [0.0]]) + 1e-15 * values[0]
+    above, top, last, below = padded[[first, first + 1, stop, stop + 1]]
+    gaps = np.minimum(above - top, padded[first + 1 : stop + 1] - below) + 1e-15 * values[0]
+    rest = padded[len(residuals) + 1]
+    # Chebyshev's bound for the rate; the power step in `Krylov.vectors` for the last factor of the error.
+    rate = np.exp(-np.arccosh(max(1.0, 2 * last / rest - 1)))
+    return float((residuals[first:stop] / gaps).max() * rest / last), float(rate)
+
+
+def _cores_for(size: int) -> AbstractContextManager[Any]:
+    """All cores for a dense problem that is large enough to gain from them."""
+    return blas_threads(local_threads() if size >= 1500 else 1)

@@ -1,0 +1,1 @@
+"""The estimators. Each takes a `Problem` and a count, and returns a `Solution`."""

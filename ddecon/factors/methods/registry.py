@@ -1,0 +1,29 @@
+"""The methods by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ddecon.factors.methods import leapp, linear, robust, sva
+from ddecon.factors.problem import Problem, Solution
+
+
+@dataclass(frozen=True)
+class Method:
+    solve: Callable[[Problem, int], Solution]
+    standardised: bool = False
+    """Whether features are brought to one residual variance before factors are counted and extracted."""
+    moderated: bool = False
+    """Whether variances are moderated unless the user says otherwise."""
+
+
+METHODS = {
+    "robust": Method(robust.robust, standardised=True, moderated=True),
+    "dsva": Method(linear.dsva),
+    "ruv4": Method(linear.ruv4),
+    "leapp": Method(leapp.leapp),
+    "irw": Method(sva.irw),
+    "twostep": Method(sva.twostep),
+    "pca": Method(linear.pca),
+    "residual-pca": Method(linear.residual_pca),
+    "none": Method(linear.residual_pca),
+}

@@ -1,0 +1,64 @@
+"""The two surrogate variable analyses of Leek and Storey."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from ddecon.arrays import Bools, Floats
+from ddecon.engine.context import stage
+from ddecon.factors.cohort import Regression
+from ddecon.factors.problem import Problem, Solution
+from ddecon.kernels.local_fdr import local_fdr
+
+_ROUNDS = 5
+_ASSOCIATED = 0.1
+
+
+def irw(problem: Problem, count: int) -> Solution:
+    """2008: weigh each feature by the probability that it follows the factors and not the primary variable."""
+    cohort = problem.cohort
+    split, columns = cohort.design.nuisance, cohort.design.basis.shape[1]
+    solution = Solution(problem.projection(count), np.zeros((columns, count)))
+    for _ in range(_ROUNDS if count else 0):
+        regression, lean = solution.regression, solution.lean[split:]
+        used = problem.informative(regression)
+        coef, rss, df = regression.coef[used, split:], regression.rss[used], regression.df[used]
+        # Beyond the covariates, the factors span [lean; I], and the primary columns add the rest.
+        explained = coef @ np.linalg.qr(np.vstack([lean, np.eye(lean.shape[1])]))[0]
+        by_factors = np.vecdot(explained, explained)
+        by_primary = (np.vecdot(coef, coef) - by_factors).clip(min=0)
+        follows = 1 - _null_probability(by_factors, lean.shape[1], rss + by_primary, df + len(lean))
+        weight = np.zeros(len(used))
+        weight[used] = (follows * _null_probability(by_primary, len(lean), rss, df)) ** 2
+        if np.count_nonzero(weight) <= count:
+            break
+        solution = problem.given(problem.leading(cohort.decompose(weight, centred_only=True), count), weight)
+    return solution
+
+
+def twostep(problem: Problem, count: int) -> Solution:
+    """2007: for each residual component, take the most similar component of the features that follow it."""
+    cohort = problem.cohort
+    regression = problem.projection(count)
+    samples, columns = cohort.design.basis.shape
+    used = problem.informative(regression)
+    factors, weight = np.empty((samples, 0)), np.zeros(len(used))
+    for column in range(columns, columns + count):
+        chosen = _followers(regression, used, column)
+        if chosen.sum() > samples:  # as in sva, a component with fewer followers than samples is dropped
+            with stage("decomposition"):
+                subset = cohort.decompose(chosen.astype(float), centred_only=True)
+                factor = subset.closest(regression.basis[:, column], min(count + columns - 1, samples - 1))
+            factors, weight = np.column_stack([factors, factor]), np.maximum(weight, chosen)
+    return problem.given(factors, weight)
+
+
+def _followers(regression: Regression, used: Bools, column: int) -> Bools:
+    total = (regression.rss + np.vecdot(regression.coef[:, 1:], regression.coef[:, 1:]))[used]
+    explained, chosen = regression.coef[used, column] ** 2, used.copy()
+    chosen[used] = _null_probability(explained, 1, total - explained, regression.n[used] - 2) < _ASSOCIATED
+    return chosen
+
+
+def _null_probability(explained: Floats, terms: int, rss: Floats, df: Floats) -> Floats:
+    """The local FDR of each feature's F test."""
+    return local_fdr(fdtrc(terms, df, explained / terms / (rss / df)))

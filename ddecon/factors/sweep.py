@@ -1,0 +1,83 @@
+"""Evidence for choosing the number of factors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import chdtri
+
+from ddecon.engine.blas import blas_threads
+from ddecon.engine.context import stage
+from ddecon.errors import InputError
+from ddecon.factors.count import ESTIMATORS, count_with
+from ddecon.factors.fit import open_problem, whole_count
+from ddecon.factors.inference import feature_tests
+from ddecon.factors.methods.registry import METHODS
+from ddecon.prepare.design import Terms
+
+_DEFAULT_LARGEST = 20
+
+
+def count_factors(
+    y: xr.DataArray, primary: Terms = None, adjust: Terms = None, *, method: str = "robust", **options: Any
+) -> pd.Series:
+    """Every estimator's number of factors, from one decomposition. The options are those of `fit`.
+
+    `leek` is left out where the solver is the randomized one.
+    """
+    with blas_threads(1), stage("count"):
+        problem = open_problem(y, primary, adjust, method, None, **options)
+        whole = problem.cohort.plan.solver != "randomized"
+        counts = {name: count_with(problem, name).factors for name in ESTIMATORS if whole or name != "leek"}
+    return pd.Series(counts, name="factors").rename_axis("estimator")
+
+
+def sweep(
+    y: xr.DataArray,
+    primary: Terms,
+    adjust: Terms = None,
+    *,
+    counts: Iterable[int] | None = None,
+    method: str = "robust",
+    alpha: float = 0.05,
+    **options: Any,
+) -> xr.Dataset:
+    """What each number of factors would find, from one decomposition. The options are those of `fit`.
+
+    With several primary columns the joint test is used. `counts` is 0 to 20 by default, or as far as possible.
+
+    Returns:
+        By `n_factors`: `hits` (adjusted p-values below `alpha`), `inflation` (the median χ² over that of a null),
+        and `overlap`, the Jaccard index of its hits with those of each `other` count.
+    """
+    numbers = None if counts is None else sorted({whole_count(count) for count in counts})
+    if numbers == [] or not primary or method == "none":
+        raise InputError(
+            "A sweep needs a primary variable, a method that finds factors, and at least one count."
+        )
+    with blas_threads(1):
+        problem = open_problem(y, primary, adjust, method, numbers and numbers[-1], **options)
+        numbers = numbers or list(range(min(_DEFAULT_LARGEST, problem.cohort.most_factors) + 1))
+        hits, inflation = np.empty((len(numbers), len(problem.cohort.y)), bool), np.empty(len(numbers))
+        for row, count in reversed(list(enumerate(numbers))):  # the largest first, since it holds the others
+            with stage("correction"):
+                solution = METHODS[method].solve(problem, count)
+            with stage("tests"):
+                tests = feature_tests(problem, solution)
+            joint = "F" in tests
+            pvalue, padj = (tests[f"F_{name}"] if joint else tests[name][:, 0] for name in ("pvalue", "padj"))
+            hits[row], inflation[row] = padj < alpha, chdtri(1, np.nanmedian(pvalue)) / chdtri(1, 0.5)
+    found = hits[:, hits.any(axis=0)].astype(np.float32)
+    both = (found @ found.T).astype(float)
+    either = both.diagonal() + both.diagonal()[:, None] - both
+    variables = {
+        "hits": ("n_factors", hits.sum(axis=1)),
+        "inflation": ("n_factors", inflation),
+        "overlap": (
+            ("n_factors", "other"),
+            np.divide(both, either, out=np.ones_like(both), where=either > 0),
+        ),
+    }
+    return xr.Dataset(variables, {"n_factors": numbers, "other": numbers}, {"method": method, "alpha": alpha})

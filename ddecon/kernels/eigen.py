@@ -1,0 +1,84 @@
+"""Leading eigenpairs of a symmetric matrix, held in memory or known only by its products."""
+
+import numpy as np
+import scipy.linalg
+
+from ddecon.arrays import Floats
+from ddecon.kernels.regression import project_out
+
+#: Blocks that a Krylov space holds before it restarts from its best vectors.
+_DEPTH = 12
+
+
+def leading_pairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """The largest eigenvalues, in falling order, and their vectors, to the precision of the matrix's type."""
+    size = len(matrix)
+    if size > 400 and count <= size // 25:
+        from scipy.sparse.linalg import eigsh
+
+        start = np.random.default_rng(0).standard_normal(size).astype(matrix.dtype)
+        tolerance = 1e-5 if matrix.dtype == np.float32 else 1e-12
+        values, vectors = eigsh(matrix, count, which="LA", v0=start, tol=tolerance)
+    else:
+        subset = (size - count, size - 1) if count <= size // 4 else None
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=subset, driver="evr" if subset else "evd")
+    order = np.argsort(values)[::-1][:count]
+    return values[order].clip(min=0), vectors[:, order]
+
+
+def fix_signs(vectors: Floats) -> Floats:
+    """Make the largest entry of each column positive."""
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+    return vectors * np.where(largest < 0, -1, 1)
+
+
+class Krylov:
+    """Block Lanczos from a random start, within the complement of an orthonormal basis.
+
+    The caller multiplies the matrix by `block` and hands the product to `absorb`, so that several spaces can
+    share one pass over the data. `values` are the Ritz values so far.
+    """
+
+    def __init__(self, excluded: Floats, width: int, seed: int) -> None:
+        size = len(excluded)
+        self._excluded, self._room = excluded, size - excluded.shape[1]
+        self._width = min(width, self._room)
+        self._space = self._images = np.empty((size, 0))
+        self._random = np.random.default_rng(seed)
+        self.block = self._fresh(self._random.standard_normal((size, self._width)))
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the space is the whole complement, so that the Ritz pairs are exact."""
+        return not self.block.shape[1]
+
+    def absorb(self, product: Floats) -> None:
+        """Take the matrix times `block`, update the Ritz pairs and choose the next block."""
+        image = project_out(product, self._excluded)
+        self._space, self._images = np.hstack([self._space, self.block]), np.hstack([self._images, image])
+        values, rotation = np.linalg.eigh(self._space.T @ self._images, "U")
+        self.values, self._rotation = values[::-1].clip(min=0), rotation[:, ::-1]
+        self.block = self._fresh(image[:, : self._room - len(values)])
+        if len(values) >= _DEPTH * self._width and self.block.shape[1] == self._width:
+            best = self._rotation[:, : _DEPTH // 3 * self._width]
+            self._space, self._images = self._space @ best, self._images @ best
+            self._rotation = np.eye(best.shape[1])
+
+    def vectors(self, count: int) -> tuple[Floats, Floats]:
+        """The leading vectors, and the norms of their Ritz residuals.
+
+        The products are at hand, so each vector gets one step of the power method for nothing.
+        """
+        rotation, values = self._rotation[:, :count], self.values[:count]
+        ritz, images = self._space @ rotation, self._images @ rotation
+        residuals = np.linalg.norm(images - ritz * values, axis=0)
+        return np.linalg.qr(np.where(values > 1e-9 * values[0], images, ritz))[0], residuals
+
+    def _fresh(self, block: Floats) -> Floats:
+        """Orthonormal directions that the space lacks. Random ones stand in where the block has none left."""
+        known = np.hstack([self._excluded, self._space])
+        trace = 1e-14 * np.linalg.norm(block, axis=0) + 1e-300
+        block = block + trace * self._random.standard_normal(block.shape) / np.sqrt(len(block))
+        for _ in range(2):
+            block = np.linalg.qr(project_out(block, known))[0]
+        return block

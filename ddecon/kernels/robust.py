@@ -1,0 +1,92 @@
+"""Regressions across features that are not swayed by the features that respond."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, chdtri
+
+from ddecon.arrays import Bools, Floats
+
+_HUBER, _BISQUARE = 1.345, 4.0
+_MOST_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Lean:
+    """A robust fit of effects on noisy loadings."""
+
+    slopes: Floats
+    """Primary columns × factors."""
+    z: Floats
+    """The residuals, standard normal for features with no effect."""
+    leverage: Floats
+    """What the error of the slopes adds to each feature's variance, as a share of it."""
+
+
+def robust_lean(effects: Floats, loadings: Floats, spread: float = 1.0) -> Lean:
+    """Fit effects = loadings · slopesᵀ + noise, where effects and loadings both carry independent unit noise.
+
+    A bisquare loss from a Huber start, on the length of each feature's residual, so that the fit does not depend
+    on how the primary columns are coded. `spread` is the standard deviation of the residuals that have no effect.
+    """
+    columns, count = effects.shape[1], loadings.shape[1]
+    data = np.ascontiguousarray(np.hstack([effects, loadings]).T)
+    slopes, weights = np.zeros((columns, count)), np.ones(len(effects))
+    for bisquare, constant, tolerance in ((False, _HUBER, 1e-2), (True, _BISQUARE, 1e-4)):
+        cut = chdtri(columns, chdtrc(1, constant**2)) * spread**2
+        last = np.zeros_like(data[:columns])
+        for _ in range(_MOST_STEPS):
+            z = _whitened(slopes) @ data
+            squares = np.einsum("ij,ij->j", z, z)
+            inside = (1 - squares / cut).clip(min=0)
+            weights = inside**2 if bisquare else np.sqrt(cut / np.maximum(squares, cut))
+            rooted = data * np.sqrt(weights)
+            moments = rooted @ rooted.T
+            noise = min(weights @ squares / columns, weights.sum())
+            values, axes = np.linalg.eigh(moments[columns:, columns:])
+            values = values.clip(min=1e-12)
+            signal = values - np.minimum(noise, values / 2)
+            slopes = moments[:columns, columns:] @ (axes / signal) @ axes.T
+            if np.mean((z - last) ** 2) < tolerance**2:
+                break
+            last = z
+    slope = np.sum(inside**2 - 4 * inside * (1 - inside) / columns)
+    efficiency = weights**2 @ squares / columns * weights.sum() / max(slope, weights.sum() / 4, 1e-300) ** 2
+    leverage = efficiency * (loadings @ (axes * np.sqrt(values) / signal)) ** 2
+    return Lean(slopes, (_whitened(slopes) @ data).T, leverage.sum(axis=1))
+
+
+def _whitened(slopes: Floats) -> Floats:
+    """Orthonormal rows that map a feature's effects and loadings to its standardised residuals."""
+    rows = np.hstack([np.eye(len(slopes)), -slopes])
+    return np.linalg.solve(np.linalg.cholesky(rows @ rows.T), rows)
+
+
+def robust_scale(residuals: Floats) -> float:
+    """The median absolute residual, on the scale of a normal standard deviation."""
+    return float(np.median(np.abs(residuals)) / 0.6744897501960817)
+
+
+def outlier_regression(y: Floats, x: Floats) -> tuple[Floats, Bools]:
+    """Least squares with hard-thresholded outliers, the threshold chosen by BIC (Θ-IPOD; She and Owen 2011).
+
+    Returns the slopes and the outliers.
+    """
+    size, moments, columns = len(y), x.T @ x, np.ascontiguousarray(x.T)
+    start = robust_lean(y[:, None], x).slopes[0]
+    scale, products = robust_scale(y - start @ columns), columns @ y
+    best = np.inf, start, np.zeros(size, bool)
+    slopes, residuals = start, y - start @ columns
+    for threshold in scale * np.geomspace(1.5, 8, 24):
+        for _ in range(_MOST_STEPS):
+            outliers = np.abs(residuals) > threshold
+            own = x[outliers]
+            last, slopes = slopes, np.linalg.lstsq(moments - own.T @ own, products - y[outliers] @ own)[0]
+            residuals = y - slopes @ columns
+            if np.allclose(slopes, last, rtol=1e-3, atol=0):
+                break
+        free, flagged = size - len(slopes), int(outliers.sum())
+        rss = max(residuals @ np.where(outliers, 0, residuals), 1e-300)
+        bic = free * np.log(rss / (size - flagged)) + flagged * (np.log(free) + 1)
+        best = min(best, (bic, slopes, outliers), key=lambda entry: entry[0])
+    return best[1], best[2]

@@ -1,0 +1,56 @@
+"""Rules that read a number of factors off a falling spectrum."""
+
+import numpy as np
+
+from ddecon.arrays import Floats, Ints
+
+
+def noise_edge(squares: Floats, df: int) -> float:
+    """The upper edge of the Marchenko–Pastur law for independent rows with these sums of squares in df dimensions.
+
+    It is the minimum of a convex function (Dobriban and Owen 2019), found by bisecting its slope.
+    """
+    largest = squares.max()
+    scaled = squares / largest
+    low, high = 0.0, 1.0
+    for _ in range(25):
+        middle = (low + high) / 2
+        terms = scaled / (1 - scaled * middle)
+        low, high = (middle, high) if terms @ terms / df < middle**-2 else (low, middle)
+    return float(largest * (1 / middle + terms.sum() / df))
+
+
+def onatski(values: Floats) -> int:
+    """The last gap that is wider than twice the slope of the noise edge beyond it (Onatski 2010)."""
+    most = len(values) - 5
+    if most < 1:
+        return 0
+    gaps, count = -np.diff(values[: most + 1]), most
+    for _ in range(10):
+        slope = np.polyfit(np.arange(count, count + 5) ** (2 / 3), values[count : count + 5], 1)[0]
+        last, count = count, int(np.flatnonzero(np.append(True, gaps >= 2 * abs(slope)))[-1])
+        if count == last:
+            break
+    return count
+
+
+def elbow(values: Floats) -> int:
+    """The components before the point of the scree plot that lies furthest below its chord."""
+    return int(np.argmax(np.linspace(values[0], values[-1], len(values)) - values))
+
+
+def leek(spectra: Floats, features: Ints, samples: int) -> int:
+    """Leek's (2011) count from the whole residual spectra of nested subsets of the features.
+
+    Eigenvalues count if they exceed the noise by a · samples / ∛features. The constant a is taken from the
+    first stretch, after the counts of the subsets have disagreed most, over which they agree again.
+    """
+    excess = (spectra - spectra[:, -1:]) / features[:, None]
+    thresholds = np.linspace(0, 2, 100)[:, None] * samples / np.cbrt(features)
+    counts = (excess >= thresholds[..., None]).sum(axis=2)
+    disagreement = counts.var(axis=1, ddof=1)
+    peak = int(disagreement.argmax())
+    calm = disagreement[peak:] <= disagreement[peak:].min() + 0.1
+    start = int(calm.argmax())
+    length = int(np.append(~calm[start:], True).argmax())
+    return int(np.bincount(counts[peak + start : peak + start + length, -1]).argmax())

@@ -1,0 +1,104 @@
+"""Checks on the columns of a sample table that a design uses."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ddecon.errors import InputError, listed
+
+log = logging.getLogger(__name__)
+
+#: Numbers that commonly stand for a missing value.
+_MISSING_CODES = (-9, -99, -999, -9999)
+
+
+def clean_covariates(table: pd.DataFrame, missing: object, reference: Mapping[str, object]) -> pd.DataFrame:
+    """The samples that have every column, with numbers as floats and the rest as categories, reference first."""
+    if missing is not None:
+        table = table.mask(table.apply(_equals, value=missing))
+    table = table.replace(r"^\s*$", None, regex=True) if (table.dtypes == "object").any() else table
+    absent = table.isna()
+    if (dropped := absent.any(axis=1)).any():
+        columns = listed(table.columns[absent.any()])
+        if dropped.all():
+            raise InputError(f"No sample has a value for every one of {columns}.")
+        count = int(dropped.sum())
+        log.warning(
+            f"Left out {count} sample{'s' * (count > 1)} with no value for {columns}: {listed(table.index[dropped])}."
+        )
+        table = table[~dropped]
+    columns_out = {name: _typed(name, values, reference.get(name), missing) for name, values in table.items()}
+    return pd.DataFrame(columns_out, index=table.index)
+
+
+def note_if_coded(name: str, values: pd.Series) -> None:
+    """Say so where a column that is taken as a number looks like labels 1, 2, 3 and so on."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return
+    levels = np.unique(values)
+    if 2 < len(levels) < len(values) and levels[0] in (0, 1) and (np.diff(levels) == 1).all():
+        log.warning(
+            f"{name!r} is taken as a number, from {levels[0]:g} to {levels[-1]:g}. "
+            f"If its values are labels, write C({name}) to make it a category."
+        )
+
+
+def _equals(values: pd.Series, value: object) -> pd.Series:
+    """Compare as text and as numbers, since a command line gives `-9` as text."""
+    number = pd.to_numeric(str(value), errors="coerce")
+    return (values.astype(str) == str(value)) | (
+        pd.to_numeric(values.astype(object), errors="coerce") == number
+    )
+
+
+def _typed(name: str, values: pd.Series, reference: object, missing: object) -> pd.Series:
+    values = values.infer_objects()
+    if values.nunique() < 2:
+        raise InputError(f"{name!r} is {listed(values[:1])} for every sample, so it cannot be in the design.")
+    if values.dtype.kind == "M":
+        values = values.astype(str)
+    elif values.dtype.kind not in "fiub" and not isinstance(values.dtype, pd.CategoricalDtype):
+        values = _from_text(name, values.astype(str), missing)
+    if values.dtype.kind in "fiub":
+        _check_numbers(name, values, missing)
+        if reference is None:
+            return values.astype(np.float64)
+    categories = values.astype("category").cat.remove_unused_categories()
+    if reference is None:
+        return categories
+    levels = pd.Series(categories.cat.categories)
+    if not (first := _equals(levels, reference)).any():
+        raise InputError(f"{name!r} has no level {reference!r}. Its levels are {listed(levels, 20)}.")
+    return categories.cat.reorder_categories([*levels[first], *levels[~first]])
+
+
+def _from_text(name: str, values: pd.Series, missing: object) -> pd.Series:
+    """Text stays a category, unless it is a measurement with a few words or a missing code among the numbers."""
+    numbers = pd.to_numeric(values, errors="coerce")
+    words = values[numbers.isna()]
+    if numbers.nunique() <= max(10, len(values) // 4):
+        return values
+    if words.empty:
+        return values if missing is None else numbers
+    if len(words) < len(values) / 4:
+        raise InputError(
+            f"{name!r} holds numbers and also {listed(words.unique())} (sample {listed(words.index[:1])}). "
+            "Mend those cells, or name the code for a missing value with missing= (--missing)."
+        )
+    return values
+
+
+def _check_numbers(name: str, values: pd.Series, missing: object) -> None:
+    if np.isinf(values).any():
+        raise InputError(f"{name!r} is infinite for {listed(values.index[np.isinf(values)])}.")
+    code = values.min()
+    if missing is None and code in _MISSING_CODES:
+        rest = values[values != code]
+        if rest.min() >= 0 and rest.nunique() > 1:
+            raise InputError(
+                f"{name!r} is {code:g} for {len(values) - len(rest)} of {len(values)} samples and never negative "
+                f"otherwise. If that is the code for a missing value, say so with missing={code:g} "
+                f"(--missing {code:g}); if it is a real value, pass missing='NA' (--missing NA)."
+            )

@@ -1,0 +1,42 @@
+"""Which features can be tested, and why the others cannot."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ddecon.arrays import Bools, Floats, Ints
+
+
+class Status(IntEnum):
+    """Results spell these in lower case."""
+
+    OK = 0
+    CONSTANT = 1
+    EXACT_FIT = 2
+    INFINITE = 3
+    TOO_FEW_SAMPLES = 4
+    NOT_ESTIMABLE = 5
+    LOW_COUNT = 6
+
+
+def screen(
+    coef: Floats, rss: Floats, n: Ints, df: Ints, dtype: np.dtype[Any], low_count: Bools | None
+) -> Ints:
+    """The status of each feature, from its regression on an orthonormal basis that starts with a constant."""
+    spread = rss + np.vecdot(coef[:, 1:], coef[:, 1:])
+    rounding = (4 * np.finfo(dtype).eps) ** 2 * (spread + coef[:, 0] ** 2)
+    causes = {
+        Status.INFINITE: df < 0,
+        Status.LOW_COUNT: np.zeros(len(n), bool) if low_count is None else low_count,
+        Status.TOO_FEW_SAMPLES: df == 0,
+        Status.CONSTANT: spread <= rounding,
+        Status.EXACT_FIT: rss <= np.maximum(rounding, 1e-20 * spread),
+    }
+    return np.select(list(causes.values()), list(causes), Status.OK).astype(np.int8)
+
+
+def status_names(codes: Ints) -> NDArray[np.object_]:
+    """Codes as words."""
+    return np.array([status.name.lower() for status in Status], object)[codes]

@@ -1,0 +1,89 @@
+"""The hidden-factor analyses, as steps of a run. Each writes its files and returns its result."""
+
+from typing import Any
+
+import xarray as xr
+
+from ddecon.engine.context import stage
+from ddecon.factors.apply import adjust, score
+from ddecon.factors.fit import fit
+from ddecon.factors.result import factors_table, results_table
+from ddecon.factors.sweep import count_factors, sweep
+from ddecon.io.store import write_matrix, write_result
+from ddecon.io.text import read_list
+from ddecon.io.write import write_table
+from ddecon.workflow.run import Run
+
+_ALPHA = 0.05
+
+
+def run_fit(run: Run, y: xr.DataArray, **options: Any) -> xr.Dataset:
+    """Fit, and write results.tsv, factors.tsv and fit.zarr. `controls` is a path; the rest are `fit`'s options."""
+    result = fit(y, seed=run.seed, **_with_controls(options))
+    with stage("write"):
+        write_table(results_table(result), run.path("results.tsv"))
+        write_table(factors_table(result["factors"]), run.path("factors.tsv"))
+        write_result(result, run.path("fit.zarr"))
+    run.record["results"].update(headline(result))
+    return result
+
+
+def run_sweep(run: Run, y: xr.DataArray, counts: range | None, **options: Any) -> str:
+    """Write counts.tsv and sweep.tsv, and return both as text."""
+    options = {**_with_controls(options), "seed": run.seed}
+    estimates = count_factors(y, **options)
+    swept = sweep(y, counts=counts, **options)
+    table = swept[["hits", "inflation"]].to_dataframe()
+    overlap = swept["overlap"].to_pandas()
+    write_table(estimates.to_frame(), run.path("counts.tsv"))
+    write_table(table.join(overlap.add_prefix("overlap_")), run.path("sweep.tsv"))
+    table["overlap with last"] = [float("nan"), *overlap.to_numpy().diagonal(1)]
+    shown = table.reset_index().to_string(index=False, float_format="{:.2f}".format, na_rep="")
+    return f"{estimates.reset_index().to_string(index=False)}\n\n{shown}"
+
+
+def run_adjust(run: Run, y: xr.DataArray, result: xr.Dataset, *, text: bool = False) -> xr.DataArray:
+    """Write the cleaned matrix block by block, as adjusted.zarr or adjusted.tsv."""
+    clean = adjust(y, result)
+    with stage("write"):
+        if text:
+            bands = range(0, len(clean), step := max(1, (1 << 22) // clean.shape[1]))
+            write_table((clean[at : at + step].to_pandas() for at in bands), run.path("adjusted.tsv"))
+        else:
+            write_matrix(clean, run.path("adjusted.zarr"))
+    return clean
+
+
+def run_score(run: Run, y: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
+    """Write the factors of new samples as factors.tsv."""
+    scores = score(y, result)
+    write_table(factors_table(scores), run.path("factors.tsv"))
+    return scores
+
+
+def headline(result: xr.Dataset) -> dict[str, Any]:
+    """The figures of a fit that run.json keeps."""
+    hits = dict(
+        zip(result["term"].to_numpy(), (result["padj"].to_numpy() < _ALPHA).sum(axis=0).tolist(), strict=True)
+    )
+    if "F_padj" in result:
+        hits["joint test"] = int((result["F_padj"] < _ALPHA).sum())
+    sizes = {"features": result.sizes["feature"], "samples": result.sizes["sample"]}
+    return {**sizes, **result.attrs, "tested": int((result["status"].to_numpy() == "ok").sum()), "hits": hits}
+
+
+def summary(result: xr.Dataset) -> str:
+    """A few lines on what a fit found."""
+    facts = headline(result)
+    how = "as given" if facts["count"] == "given" else f"by {facts['count']}"
+    lines = [
+        f"{facts['tested']:,} of {facts['features']:,} features tested on {facts['samples']:,} samples.",
+        f"Method {facts['method']}"
+        + (f", hidden factors: {facts['n_factors']} ({how})." if facts["method"] != "none" else "."),
+        *(f"  {term}: {count:,} features at an FDR of {_ALPHA:.0%}" for term, count in facts["hits"].items()),
+    ]
+    return "\n".join(lines)
+
+
+def _with_controls(options: dict[str, Any]) -> dict[str, Any]:
+    return {**options, "controls": read_list(options["controls"])} if options.get("controls") else options
