@@ -9,8 +9,10 @@ from ddecon import __version__
 from ddecon.cli.export import export
 from ddecon.cli.fit import adjust, fit, score, sweep
 from ddecon.cli.ingest import ingest
+from ddecon.cli.pathway import dsep, sem, sembap
+from ddecon.cli.study import study
 
-COMMANDS: list[Callable[..., None]] = [fit, sweep, adjust, score, ingest, export]
+COMMANDS: list[Callable[..., None]] = [fit, sweep, adjust, score, dsep, sembap, sem, ingest, export]
 
 # Plain help, since importing Rich to draw it would double the time that it takes.
 app = typer.Typer(
@@ -51,3 +53,4 @@ def ddecon(
 
 for command in COMMANDS:
     app.command()(command)
+app.add_typer(study, name="study")

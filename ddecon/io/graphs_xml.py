@@ -1,0 +1,113 @@
+"""Graphs in XML: reads GraphML and KEGG's KGML, and writes GraphML."""
+
+import logging
+from io import StringIO
+from itertools import product
+from typing import Any, cast
+from xml.etree.ElementTree import Element, ParseError
+
+import networkx as nx
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from ddecon.errors import InputError
+from ddecon.io.limits import check_limit
+from ddecon.io.paths import Location, locate
+from ddecon.io.text import read_text
+
+log = logging.getLogger(__name__)
+
+EDGES = 2_000_000
+ELEMENTS = 5_000_000
+DEPTH = 50
+
+#: The `interaction` of an edge that stands for a covariance, and so is no part of the pathway.
+BOWFREE = "bow-free"
+
+
+def read_xml_graph(path: Location) -> Any:
+    """Read GraphML or KGML. No DTD is fetched, and a file that declares entities is refused."""
+    root = _parse(path)
+    if root.tag not in ("graphml", "pathway"):
+        raise InputError(f"{path} is XML, but neither GraphML nor KGML: it starts with <{root.tag}>.")
+    try:
+        return _graphml(root, str(path)) if root.tag == "graphml" else _kgml(root, str(path))
+    except KeyError as error:
+        raise InputError(f"{path} lacks {error}, an attribute or an ID that it refers to.") from error
+
+
+def write_graphml(graph: Any, path: Location) -> None:
+    """Write a graph with its attributes, which Cytoscape, igraph and `read_graph` open."""
+    filesystem, inner = locate(path)
+    with filesystem.open(inner, "wb") as file:
+        nx.write_graphml(graph, file, prettyprint=len(graph) < 1000)
+
+
+def _parse(path: Location) -> Element:
+    """The document, without namespaces."""
+    depth = count = 0
+    try:
+        for event, element in iterparse(StringIO(read_text(path).lstrip()), ("start", "end")):
+            depth += 1 if event == "start" else -1
+            if event == "start":
+                element.tag = element.tag.rpartition("}")[2]
+                check_limit(str(path), depth, DEPTH, "levels of nesting")
+                check_limit(str(path), count := count + 1, ELEMENTS, "elements")
+    except DefusedXmlException as error:
+        raise InputError(f"{path} declares XML entities, which no graph needs and ddecon refuses.") from error
+    except ParseError as error:
+        raise InputError(f"{path} is cut short or is not valid XML: {error}.") from error
+    return cast(Element, element)
+
+
+def _graphml(root: Element, name: str) -> Any:
+    """Nodes go by their `name` attribute where all have one, as igraph and Cytoscape write them."""
+    keys = {key.attrib["id"]: key.get("attr.name") for key in root.iter("key")}
+
+    def marks(element: Element) -> dict[str | None, str]:
+        return {keys.get(data.attrib["key"]): (data.text or "").strip() for data in element.iterfind("data")}
+
+    nodes = {node.attrib["id"]: marks(node) for node in root.iter("node")}
+    named = all(own.get("name") for own in nodes.values())
+    names = {node: own["name"] if named else node for node, own in nodes.items()}
+    edges = [edge for edge in root.iter("edge") if marks(edge).get("interaction") != BOWFREE]
+    check_limit(name, len(edges), EDGES, "edges")
+    default = all(graph.get("edgedefault") != "undirected" for graph in root.iter("graph"))
+    directed = all(edge.get("directed", str(default)).lower() in ("true", "1") for edge in edges)
+    graph = nx.empty_graph(names.values(), nx.DiGraph if directed else nx.Graph)
+    graph.add_nodes_from(
+        (names[n] for n in nodes if nodes[n].get("latent", "").lower() == "true"), latent=True
+    )
+    graph.add_edges_from((names[edge.attrib["source"]], names[edge.attrib["target"]]) for edge in edges)
+    return graph
+
+
+def _kgml(root: Element, name: str) -> Any:
+    """Each relation joins every gene of one entry to every gene of the other. `hsa:2099` becomes `2099`."""
+    entries = {entry.attrib["id"]: entry for entry in root.iterfind("entry")}
+    genes = {
+        key: [gene.rpartition(":")[2] for gene in entry.attrib["name"].split()]
+        if entry.get("type") == "gene"
+        else []
+        for key, entry in entries.items()
+    }
+    if not any(genes.values()):
+        raise InputError(f"{name} has no genes. Take the pathway's map for your organism, such as hsa04010.")
+    graph, listed = nx.empty_graph((gene for own in genes.values() for gene in own), nx.DiGraph), 0
+
+    def members(key: str, depth: int = 0) -> list[str]:
+        nonlocal listed
+        check_limit(name, depth, DEPTH, "levels of nesting in its groups")
+        check_limit(name, listed := listed + 1 + len(genes[key]), EDGES, "members in its relations")
+        parts = entries[key].iterfind("component")
+        return genes[key] + [gene for part in parts for gene in members(part.attrib["id"], depth + 1)]
+
+    ends = [
+        [members(relation.attrib[end]) for end in ("entry1", "entry2")]
+        for relation in root.iterfind("relation")
+    ]
+    check_limit(name, sum(len(first) * len(second) for first, second in ends), EDGES, "edges")
+    graph.add_edges_from(edge for pair in ends for edge in product(*pair))
+    if others := sum(not all(pair) for pair in ends):
+        log.warning(f"Left out {others:,} relations of {name} that involve a compound or another map.")
+    return graph

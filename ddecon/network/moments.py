@@ -1,0 +1,86 @@
+"""Correlations of a graph's nodes: computing them, shrinking them, and filling in missing values."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse import csr_array
+
+from ddecon.arrays import Bools, Floats
+from ddecon.engine.resources import resources
+from ddecon.engine.tasks import active_client, run_tasks, sum_tasks
+
+T = TypeVar("T")
+
+_BLOCK_VALUES = 8_000_000
+#: A variable that keeps less of its variance, given the others, makes the matrix singular.
+_LEAST_VARIANCE = 1e-7
+_LEAST_SHRINKAGE = 1e-3
+
+
+def spread(label: str, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], *shared: Any) -> list[T]:
+    """`run_tasks`, except that a lone job with no cluster to go to is simply called."""
+    if len(jobs) == 1 and active_client() is None:
+        return [function(*jobs[0], *shared)]
+    return run_tasks(label, function, jobs, *shared)
+
+
+def sample_blocks(values: Floats) -> list[tuple[Floats]]:
+    """Jobs of whole samples. None is smaller than a nodes × nodes matrix, which would cost more to send."""
+    nodes, samples = values.shape
+    count = (
+        min(samples // max(nodes, _BLOCK_VALUES // nodes), 8 * resources().slots) if samples > nodes else 1
+    )
+    return [(values[:, a:b],) for a, b in pairwise(np.linspace(0, samples, max(count, 1) + 1).astype(int))]
+
+
+def covariance(centred: Floats) -> Floats:
+    """The covariance matrix of rows with mean zero."""
+    jobs = sample_blocks(centred) if centred.size > _BLOCK_VALUES else [(centred,)]
+    gram: Floats = (
+        spread("correlate", _gram, jobs)[0][0] if len(jobs) == 1 else sum_tasks("correlate", _gram, jobs)[0]
+    )
+    return gram / (centred.shape[1] - 1)
+
+
+def _gram(block: Floats) -> tuple[Floats, None]:
+    return block @ block.T, None
+
+
+def is_singular(s: Floats, samples: int) -> bool:
+    """Whether some variable of a correlation matrix is all but determined by the others."""
+    if len(s) >= samples:
+        return True
+    root, failed = lapack.dpotrf(s.T, lower=True, clean=False)
+    return bool(failed or np.diag(root).min() ** 2 < _LEAST_VARIANCE)
+
+
+def shrunk(s: Floats, values: Floats, used: Bools) -> tuple[Floats, float]:
+    """Pull correlations towards zero by Schäfer and Strimmer's (2005) amount, which is also returned.
+
+    The amount is the best for the entries that the fit will use. Counting the others, most of which are noise,
+    would shrink nearly everything away. `values` are the standardised rows behind `s`.
+    """
+    n, squares = values.shape[1], values**2
+    weights = csr_array(used, dtype=float) if used.mean() < 0.02 else used.astype(float)
+    signal = float(np.square(s[used]).sum())
+    noise = n / (n - 1) ** 3 * (np.vdot(squares, weights @ squares) - (n - 1) ** 2 / n * signal)
+    amount = float(np.clip(noise / signal if signal else 0, _LEAST_SHRINKAGE, 1))
+    pulled = (1 - amount) * s
+    np.fill_diagonal(pulled, 1)
+    return pulled, amount
+
+
+def impute(centred: Floats, absent: Bools) -> Floats:
+    """Replace each absent value, given as zero, by its ridge prediction from the same sample's other nodes."""
+    filled, (nodes, samples) = centred.copy(), centred.shape
+    ridge = min(nodes / samples, 1.0)
+    for _ in range(3):
+        inverse = np.linalg.inv(covariance(filled) + ridge * np.eye(nodes))
+        pulls = inverse @ centred
+        for sample in np.flatnonzero(absent.any(axis=0)):
+            rows = np.flatnonzero(absent[:, sample])
+            filled[rows, sample] = -np.linalg.solve(inverse[np.ix_(rows, rows)], pulls[rows, sample])
+    return filled

@@ -1,0 +1,240 @@
+"""SEMbap (Grassi and Tarantino 2024): find a pathway's hidden confounding, and remove it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ddecon.arrays import Bools, Floats, Ints
+from ddecon.engine.context import stage
+from ddecon.errors import InputError, check_choice
+from ddecon.network import spectral, whiten
+from ddecon.network.dag import Edits, Graph, IdMap
+from ddecon.network.dsep import Columns, basis_tests, check_tests, named_tests
+from ddecon.network.moments import sample_blocks, spread
+from ddecon.network.pathway import Pathway, load_pathway
+from ddecon.network.whiten import Adjustment, Stretch
+
+METHODS = ("cggm", "glasso", "glpc", "pc", "pcss", "trim", "lava", "lrps")
+
+#: A map fitted to nearly as many directions as there are samples is not trusted to widen a test less than this.
+_LEAST_FREEDOM = 0.02
+
+
+@dataclass(frozen=True)
+class Bap:
+    """A bow-free acyclic path model's two graphs, and the data with the confounding removed."""
+
+    data: xr.DataArray
+    """The adjusted nodes, then any latent variables. With a group, `inflation` says how far the adjustment has
+    widened each node's difference between groups by chance; `sem` allows for it."""
+    dag: Any
+    """A `networkx.DiGraph`. Latent variables have the attribute `latent`, and are parents of every node."""
+    covariances: pd.DataFrame
+    """The bow-free edges: `a`, `b`, and their test's `r`, `pvalue`, `padj` or their `precision`, or both."""
+    tests: pd.DataFrame
+    """As from `dsep`. Empty for the methods that run no tests: all but `cggm` and `glpc`."""
+    before: xr.DataArray
+    """The same nodes, standardised and not adjusted."""
+    edits: Edits
+    summary: dict[str, Any]
+    """Sizes, what the method chose (`shrinkage`, `penalty`, `factors`), and `iterations` and `converged`."""
+    options: dict[str, Any]
+    precision: pd.DataFrame | None = None
+    """Ω for `cggm` and `glasso`, and K for `lrps`."""
+    lowrank: pd.DataFrame | None = None
+    """L for `lrps`."""
+
+    @cached_property
+    def bowfree(self) -> Any:
+        """The bow-free edges as a `networkx.Graph` of the nodes that have one."""
+        return nx.from_pandas_edgelist(self.covariances, "a", "b", list(self.covariances.columns[2:]) or None)
+
+    def __repr__(self) -> str:
+        return f"Bap({', '.join(f'{name}={value!r}' for name, value in self.summary.items())})"
+
+
+def sembap(
+    y: xr.DataArray,
+    graph: Graph,
+    method: str = "cggm",
+    alpha: float = 0.05,
+    cmax: int | None = None,
+    group: str | None = None,
+    *,
+    tolerance: float = 0.05,
+    correction: str = "BH",
+    n_factors: int | None = None,
+    penalty: float | None = None,
+    gamma: float = 0.15,
+    missing: Any = None,
+    id_map: IdMap = None,
+    transform: str = "auto",
+    seed: int = 0,
+) -> Bap:
+    """Find the covariances that a pathway does not explain, and remove them from the data.
+
+    Parameters
+    ----------
+    method : `cggm` or `glasso` de-correlate the data; `glpc` or `pc` add latent variables to it; `pcss`, `trim`
+        or `lava` change its singular values; `lrps` removes a low-rank part of its precision.
+    alpha : pairs with an adjusted p-value below this are bow-free edges.
+    group : a two-level covariate to protect. The adjustment is estimated within its levels.
+    n_factors : for `glpc` (by default the bow-free graph's communities), `pc` and `pcss` (by permutation).
+    penalty : for `glasso` and `lrps`; by default √(log p / n).
+    gamma : the share of the penalty that `lrps` puts on the sparse part.
+    seed : of the permutations.
+
+    The others are as in `dsep`.
+    """
+    check_choice("method", method, METHODS)
+    check_tests(cmax, tolerance, correction)
+    _check_options(method, alpha, n_factors, penalty, gamma)
+    pathway = load_pathway(y, graph, group=group, missing=missing, id_map=id_map, transform=transform)
+    dag, nodes = pathway.dag, pathway.nodes
+    penalty = penalty or float(np.sqrt(np.log(len(dag.names)) / nodes.samples))
+    columns: Columns = {name: np.empty(0, np.int32) for name in ("a", "b", "size")}
+    columns |= {name: np.empty(0) for name in ("r", "pvalue", "padj")}
+    counts: dict[str, Any] = {}
+    if method in ("cggm", "glpc"):
+        columns, counts = basis_tests(pathway, cmax, tolerance, correction)
+    found = columns["padj"] < alpha
+    chosen = {name: columns[name][found] for name in ("a", "b", "r", "pvalue", "padj")}
+    fitted = estimate(pathway, method, pair_marks(chosen, len(dag.names)), n_factors, penalty, gamma, seed)
+    if fitted.precision is not None and method != "lrps":
+        if method == "glasso":
+            chosen = dict(zip("ab", np.nonzero(np.triu(fitted.precision != 0, 1)), strict=True))
+        chosen["precision"] = fitted.precision[chosen["a"], chosen["b"]]
+    with stage("adjust"):
+        data, latent = adjusted(pathway, fitted)
+    sizes = {"nodes": len(dag.names), "edges": len(dag.sources), "samples": nodes.values.shape[1]}
+    options = {"method": method, "alpha": alpha, "cmax": cmax, "group": group, "tolerance": tolerance}
+    options |= {
+        "correction": correction,
+        "transform": pathway.source.attrs.get("transform", "none"),
+        "seed": seed,
+    }
+    precision, lowrank = (
+        None if matrix is None else pd.DataFrame(matrix, dag.names, dag.names, copy=False)
+        for matrix in (fitted.precision, fitted.lowrank)
+    )
+    return Bap(
+        data=data,
+        dag=dag.to_networkx(latent),
+        covariances=named_tests(dag, chosen, {}),
+        tests=named_tests(dag, columns, counts),
+        before=_labelled(pathway, nodes.values),
+        edits=dag.edits,
+        summary={"method": method, **sizes, "bowfree": len(chosen["a"]), **fitted.details},
+        options=options,
+        precision=precision,
+        lowrank=lowrank,
+    )
+
+
+def pair_marks(pairs: Columns, nodes: int) -> Bools:
+    """The symmetric matrix that marks each pair of `a` and `b`."""
+    marks = np.zeros((nodes, nodes), bool)
+    marks[pairs["a"], pairs["b"]] = marks[pairs["b"], pairs["a"]] = True
+    return marks
+
+
+def estimate(
+    pathway: Pathway,
+    method: str,
+    bowfree: Bools,
+    n_factors: int | None,
+    penalty: float,
+    gamma: float,
+    seed: int,
+) -> Adjustment:
+    """Fit one method."""
+    dag, nodes = pathway.dag, pathway.nodes
+    if method == "cggm":
+        return whiten.cggm(nodes, bowfree)
+    if method == "glasso":
+        return whiten.glasso(nodes, pair_marks({"a": dag.sources, "b": dag.targets}, len(bowfree)), penalty)
+    if method == "lrps":
+        return whiten.lrps(nodes, penalty, gamma)
+    with stage("decompose"):
+        if method == "glpc":
+            return spectral.glpc(nodes, bowfree, n_factors)
+        if method in ("trim", "lava"):
+            return spectral.damped(nodes, method)
+        return spectral.principal(nodes, method, _count(pathway, seed) if n_factors is None else n_factors)
+
+
+def adjusted(pathway: Pathway, fitted: Adjustment) -> tuple[xr.DataArray, list[str]]:
+    """Apply an adjustment to all samples. Returns the data, and the names of its latent variables."""
+    nodes, names = pathway.nodes, pathway.dag.names
+    values, sd = nodes.values, nodes.within[1]
+    if fitted.stretches:
+        values = np.hstack(spread("adjust", _stretched, sample_blocks(values), sd, fitted.stretches))
+    inflation = None
+    if nodes.groups and fitted.spent is not None:
+        inflation = 1 / np.clip(1 - fitted.spent / nodes.samples, _LEAST_FREEDOM, 1)
+    data = _labelled(pathway, values, inflation)
+    if fitted.loadings is None or not fitted.loadings.size:
+        return data, []
+    loadings = fitted.loadings
+    signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(loadings.shape[1])])
+    scores = (loadings * signs / sd).T @ values
+    latent = [f"LV{i + 1}" for i in range(len(scores))]
+    while not set(names).isdisjoint(latent):
+        latent = [f"_{name}" for name in latent]
+    data = data.reindex(feature=np.array([*data.indexes["feature"], *latent], object))
+    data.values[len(names) :] = scores / scores.std(axis=1, ddof=1, keepdims=True)
+    return data, latent
+
+
+def _stretched(block: Floats, sd: Floats, stretches: list[Stretch]) -> Floats:
+    values = block / sd
+    for rows, vectors, factors in stretches:
+        values[rows] += vectors @ ((factors - 1)[:, None] * (vectors.T @ values[rows]))
+    return values * sd
+
+
+def _labelled(pathway: Pathway, values: Floats, inflation: Floats | None = None) -> xr.DataArray:
+    """Nodes' values in the matrix's order, with its covariates, annotations and missing values."""
+    order: Ints = np.argsort(pathway.rows)
+    if pathway.nodes.absent is not None:
+        values = np.where(pathway.nodes.absent, np.nan, values)
+    coords = pathway.source.coords.to_dataset().isel(feature=pathway.rows[order]).coords
+    attrs = {"transform": pathway.source.attrs.get("transform", "none")}
+    data = xr.DataArray(values[order], coords, ("feature", "sample"), attrs=attrs)
+    data = data.assign_coords(feature=np.array(pathway.dag.names, object)[order])
+    if inflation is None or pathway.nodes.groups is None:
+        return data
+    return data.assign_coords(inflation=("feature", inflation[order])).assign_attrs(
+        group=pathway.nodes.groups.name
+    )
+
+
+def _count(pathway: Pathway, seed: int) -> int:
+    """Factors by permutation, with the samples in order of their IDs so that the matrix's order is immaterial."""
+    from ddecon.factors.count import permutation_count
+
+    order = np.argsort(pathway.source.indexes["sample"].astype(str))
+    return permutation_count(pathway.nodes.within[0][:, order], seed=seed)
+
+
+def _check_options(method: str, alpha: float, n_factors: Any, penalty: float | None, gamma: float) -> None:
+    for name, value in (("alpha", alpha), ("gamma", gamma)):
+        if not 0 < value < 1:
+            raise InputError(f"{name} must lie between 0 and 1, and is {value}.")
+    if n_factors is not None and not (isinstance(n_factors, Integral) and int(n_factors) >= 0):
+        raise InputError(f"n_factors (--factors) must be a whole number, 0 or more, not {n_factors!r}.")
+    if penalty is not None and not 0 < penalty < np.inf:
+        raise InputError(f"penalty must be above 0, and is {penalty}.")
+    uses = (
+        ("n_factors (--factors)", n_factors, ("glpc", "pc", "pcss")),
+        ("penalty", penalty, ("glasso", "lrps")),
+    )
+    for name, given, methods in uses:
+        if given is not None and method not in methods:
+            raise InputError(f"{name} is for the methods {', '.join(methods)}; {method} has no use for it.")

@@ -1,0 +1,163 @@
+"""The methods of `sembap` that de-correlate the data through a precision matrix."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from ddecon.arrays import Bools, Floats, Ints
+from ddecon.engine.blas import blas_threads
+from ddecon.engine.context import stage
+from ddecon.kernels.communities import components
+from ddecon.kernels.lrps import split_precision
+from ddecon.kernels.precision import (
+    Precision,
+    fit_by_completion,
+    fit_by_sweeps,
+    graphical_lasso,
+    sweeps_are_cheaper,
+)
+from ddecon.network.moments import is_singular, shrunk
+from ddecon.network.pathway import Nodes
+
+log = logging.getLogger(__name__)
+
+#: How long the sweeps may try on a singular matrix before it is shrunk.
+_SINGULAR_SWEEPS = 100
+
+
+class Stretch(NamedTuple):
+    """A symmetric linear map of some nodes: it multiplies along each of `vectors` by its `factor`."""
+
+    rows: Ints
+    vectors: Floats
+    factors: Floats
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """What a method estimated from the data within groups, ready to apply to all samples."""
+
+    stretches: list[Stretch] = field(default_factory=list)
+    spent: Floats | None = None
+    """The degrees of freedom that the map took from each node by being fitted to these samples."""
+    loadings: Floats | None = None
+    """Nodes × latent variables."""
+    precision: Floats | None = None
+    lowrank: Floats | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def cggm(nodes: Nodes, bowfree: Bools) -> Adjustment:
+    """Maximum likelihood with the bow-free edges as the only partial correlations."""
+    fits, amounts, spent = [], [0.0], np.zeros(len(bowfree))
+    with stage("precision"):
+        for rows in (rows for rows in components(bowfree) if len(rows) > 1):
+            pattern = bowfree[np.ix_(rows, rows)]
+            fit, amount = _constrained(nodes, rows, pattern)
+            fits.append((rows, fit))
+            amounts.append(amount)
+            spent[rows] = pattern @ (1 - amount * np.diag(fit.matrix))
+    if max(amounts):
+        log.warning(
+            f"The correlation matrix is singular, so it was shrunk by up to {max(amounts):.3g} for the fit."
+        )
+    return _whitening(fits, spent, {"shrinkage": max(amounts)})
+
+
+def glasso(nodes: Nodes, adjacent: Bools, penalty: float) -> Adjustment:
+    """The graphical lasso, with the DAG's edges held at zero."""
+    s, allowed = nodes.correlation, ~(adjacent | np.eye(len(adjacent), dtype=bool))
+    fits, spent = [], np.zeros(len(s))
+    with stage("precision"):
+        for rows in components((np.abs(s) > penalty) & allowed):
+            within = np.ix_(rows, rows)
+            fit = graphical_lasso(s[within], penalty, allowed[within])
+            fits.append((rows, fit))
+            spent[rows] = _lasso_spent(fit.matrix, s[within], penalty)
+    return _whitening(fits, spent, {"penalty": penalty})
+
+
+def lrps(nodes: Nodes, penalty: float, gamma: float, tolerance: float = 1e-7) -> Adjustment:
+    """Low rank plus sparse: the map that moves the samples least and gives them the covariance K⁻¹."""
+    s = nodes.correlation
+    with stage("precision"):
+        split = split_precision(s, penalty * gamma, penalty * (1 - gamma), tolerance)
+    with stage("root"):
+        # No map of singular data has a covariance of full rank. The fitted one then stands in for S.
+        source = np.linalg.inv(split.sparse - split.lowrank) if is_singular(s, nodes.samples) else s
+        root = _power(source, -0.5)
+        factors, vectors = eigh(root @ _power(root @ split.sparse @ root, -0.5) @ root)
+    details = {
+        "penalty": penalty,
+        "gamma": gamma,
+        "rank": int(np.linalg.matrix_rank(split.lowrank, hermitian=True)),
+    }
+    details |= _convergence([split])
+    stretch = Stretch(np.arange(len(s)), vectors, factors)
+    return Adjustment([stretch], spent_on(stretch), None, split.sparse, split.lowrank, details)
+
+
+def spent_on(stretch: Stretch) -> Floats:
+    """Degrees of freedom by node, as a ridge regression's: the share of variance taken from each direction."""
+    return np.full(len(stretch.rows), np.sum(1 - np.minimum(stretch.factors, 1) ** 2))
+
+
+def _lasso_spent(precision: Floats, s: Floats, penalty: float) -> Floats:
+    return np.asarray(((precision != 0) & ~np.eye(len(s), dtype=bool)) @ (1 - penalty * np.diag(precision)))
+
+
+def _constrained(nodes: Nodes, rows: Ints, pattern: Bools) -> tuple[Precision, float]:
+    """Fit one component, and shrink its correlations only if they have no fit as they are."""
+    s, amount = nodes.correlation[np.ix_(rows, rows)], 0.0
+    sparse = sweeps_are_cheaper(pattern)
+    if is_singular(s, nodes.samples):
+        if sparse and 2 * pattern.sum(axis=1).max() < nodes.samples and (fit := _attempt(s, pattern)):
+            return fit, amount
+        s, amount = shrunk(s, nodes.within[0][rows], pattern)
+    if not sparse:
+        return fit_by_completion(s, pattern), amount
+    with blas_threads(1):
+        return fit_by_sweeps(s, pattern), amount
+
+
+def _attempt(s: Floats, pattern: Bools) -> Precision | None:
+    try:
+        with blas_threads(1):
+            fit = fit_by_sweeps(s, pattern, _SINGULAR_SWEEPS)
+    except np.linalg.LinAlgError:
+        return None
+    diagonal = np.diag(fit.matrix)
+    return fit if fit.converged and diagonal.min() > 0 and diagonal.max() < 1e6 else None
+
+
+def _whitening(fits: list[tuple[Ints, Precision]], spent: Floats, details: dict[str, Any]) -> Adjustment:
+    """Multiplication by the symmetric root of each component's precision."""
+    precision, stretches = np.eye(len(spent)), []
+    with stage("root"):
+        for rows, fit in fits:
+            precision[np.ix_(rows, rows)] = fit.matrix
+            values, vectors = eigh(fit.matrix.T, driver="evd", overwrite_a=True, check_finite=False)
+            stretches.append(Stretch(rows, vectors, np.sqrt(values.clip(0))))
+    sizes = [len(rows) for rows, _ in fits if len(rows) > 1]
+    details |= {"components": len(sizes), "largest_component": max(sizes, default=0)}
+    return Adjustment(
+        stretches, spent, None, precision, None, details | _convergence([fit for _, fit in fits])
+    )
+
+
+def _convergence(fits: list[Any]) -> dict[str, Any]:
+    iterations, converged = (
+        max((fit.iterations for fit in fits), default=0),
+        all(fit.converged for fit in fits),
+    )
+    if not converged:
+        log.warning(f"The precision fit did not converge in {iterations:,} iterations, so it is approximate.")
+    return {"iterations": iterations, "converged": converged}
+
+
+def _power(matrix: Floats, exponent: float) -> Floats:
+    values, vectors = eigh(matrix)
+    return np.asarray(vectors * values**exponent @ vectors.T)

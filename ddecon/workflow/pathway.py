@@ -1,0 +1,131 @@
+"""The pathway analyses as runs: compute, write the output folder, and say what was found."""
+
+from typing import Any
+
+import networkx as nx
+import pandas as pd
+import xarray as xr
+
+from ddecon.engine.context import stage
+from ddecon.errors import InputError
+from ddecon.network.dag import Edits, Graph, IdMap, as_graph
+from ddecon.network.dsep import dsep
+from ddecon.network.sem import Model, sem
+from ddecon.network.sembap import sembap
+from ddecon.workflow.pathway_files import PathwayResults, write_results
+from ddecon.workflow.run import Run
+
+
+def run_dsep(
+    run: Run, y: xr.DataArray, graph: Graph, *, alpha: float = 0.05, id_map: IdMap = None, **options: Any
+) -> PathwayResults:
+    """Test the pathway. Pairs with an adjusted p-value below `alpha` are listed as bow-free edges."""
+    if not 0 < alpha < 1:
+        raise InputError(f"alpha must lie between 0 and 1, and is {alpha}.")
+    graph = as_graph(graph, id_map)
+    tests = dsep(y, graph, **options)
+    edits = Edits(tests.attrs.pop("dropped_nodes"), tests.attrs.pop("dropped_edges"))
+    bowfree = tests[tests["padj"] < alpha].reset_index(drop=True)
+    return _finish(run, PathwayResults(_edited(graph, edits), edits, bowfree, tests))
+
+
+def run_sembap(
+    run: Run, y: xr.DataArray, graph: Graph, *, case: Any = None, **options: Any
+) -> PathwayResults:
+    """Adjust the data, and fit the pathway to it before and after."""
+    bap = sembap(y, graph, seed=run.seed, **options)
+    shared = {name: bap.options[name] for name in ("group", "correction")} | {"case": case}
+    model = sem(bap.data, bap.dag, **shared)
+    unadjusted = sem(bap.before, _restricted(bap.dag, bap.before), **shared)
+    tests = bap.tests if bap.tests.attrs else None
+    return _finish(run, PathwayResults(bap.dag, bap.edits, bap.covariances, tests, bap, model, unadjusted))
+
+
+def run_sem(
+    run: Run, y: xr.DataArray, graph: Graph, *, id_map: IdMap = None, **options: Any
+) -> PathwayResults:
+    """Fit the pathway to the data as it is."""
+    model = sem(y, graph := as_graph(graph), id_map=id_map, **options)
+    dag = _edited(as_graph(graph, id_map), model.edits)
+    return _finish(run, PathwayResults(dag, model.edits, model.covariances, model=model))
+
+
+def demo_pathway(run: Run) -> str:
+    """Simulate a confounded pathway, write it as a user would bring it, analyse it, and say how that went."""
+    from ddecon.io.write import write_table
+    from ddecon.prepare.matrix import sample_table
+    from ddecon.simulate.pathway import random_dag, simulate_pathway
+
+    truth = simulate_pathway(random_dag(30, run.seed), 400, "3LVS_cluster", seed=run.seed)
+    write_table(truth.data.to_pandas(), run.path("input/matrix.tsv"))
+    write_table(sample_table(truth.data), run.path("input/samples.tsv"))
+    write_table(nx.to_pandas_edgelist(truth.dag)[["source", "target"]], run.path("input/graph.tsv"))
+    results = run_sembap(run, truth.data, truth.dag, group="group")
+    names = truth.data.indexes["feature"]
+    real = truth.confounded[names.get_indexer(results.bowfree["a"]), names.get_indexer(results.bowfree["b"])]
+    return f"{summary(results)}\nIn the simulation, {real.sum()} of those {len(real)} pairs share a hidden factor."
+
+
+def summary(results: PathwayResults) -> str:
+    """A few lines for the terminal."""
+    own = results.dag.subgraph(node for node, latent in results.dag.nodes(data="latent") if not latent)
+    lines = [f"A DAG of {len(own):,} nodes and {own.number_of_edges():,} edges."]
+    if results.tests is not None:
+        counts = results.tests.attrs
+        lines.append(
+            f"The data contradicts {len(results.bowfree):,} of {counts['tested']:,} missing edges tested "
+            f"(global test: −log10 p = {counts['nlog10P']:,.1f})."
+        )
+    elif len(results.bowfree):
+        lines.append(f"{len(results.bowfree):,} bow-free edges.")
+    if results.bap and "factors" in results.bap.summary:
+        lines.append(f"Hidden factors: {results.bap.summary['factors']}.")
+    if results.unadjusted:
+        lines.append(f"Before adjustment: {_fit_line(results.unadjusted)}.")
+    if results.model:
+        lines.append(f"{'After adjustment' if results.bap else 'Fit'}: {_fit_line(results.model)}.")
+    return "\n".join(lines)
+
+
+def _fit_line(model: Model) -> str:
+    indices = model.indices
+    parts = [f"SRMR {indices['srmr']:.3f}"]
+    if indices["df"] and pd.notna(indices["deviance"]):
+        parts.append(f"deviance/df {indices['deviance'] / indices['df']:.2f}")
+    if "vcountP" in indices:
+        parts.append(f"{indices['vcountP']:,} nodes differ between the groups at p < 0.05")
+    return ", ".join(parts)
+
+
+def _finish(run: Run, results: PathwayResults) -> PathwayResults:
+    with stage("write"):
+        write_results(run, results)
+    headline = run.record["results"]
+    headline |= {
+        "nodes": len(results.dag),
+        "edges": results.dag.number_of_edges(),
+        "bowfree": len(results.bowfree),
+    }
+    headline |= results.bap.summary if results.bap else {}
+    headline |= {} if results.tests is None else {"tests": results.tests.attrs}
+    headline |= {name: fit.indices for name in ("unadjusted", "model") if (fit := getattr(results, name))}
+    return results
+
+
+def _edited(graph: Any, edits: Edits) -> Any:
+    dag = nx.DiGraph()
+    dag.add_nodes_from(
+        (node, {"latent": True} if latent else {}) for node, latent in graph.nodes(data="latent")
+    )
+    dag.add_edges_from(graph.edges())
+    dag.remove_edges_from(edge[:2] for edge in edits.edges)
+    dag.remove_nodes_from(node for node, _ in edits.nodes)
+    return dag
+
+
+def _restricted(dag: Any, y: xr.DataArray) -> Any:
+    """The DAG less the latent variables that `y` lacks."""
+    features = set(y.indexes["feature"])
+    return (
+        dag if len(features) == len(dag) else _edited(dag, Edits([(n, "") for n in dag if n not in features]))
+    )

@@ -1,0 +1,170 @@
+"""The files of a pathway analysis: tables and GraphML for people, and a copy that reopens exactly."""
+
+import json
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import pandas as pd
+
+from ddecon.errors import InputError
+from ddecon.io.graphs_xml import BOWFREE, write_graphml
+from ddecon.io.paths import Location, absolute, locate
+from ddecon.io.read import read
+from ddecon.io.store import write_matrix
+from ddecon.io.write import write_table
+from ddecon.network.dag import Edits
+from ddecon.network.sem import Model
+from ddecon.network.sembap import Bap
+from ddecon.workflow.run import Run
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+ADJUSTED, GRAPH = "adjusted.zarr", "pathway.graphml"
+_RECORD, _BEFORE = "saved/pathway.json", "saved/standardised.zarr"
+#: About as many rows as a spreadsheet opens. A longer table is written as Parquet only.
+_MOST_ROWS = 1_000_000
+_MOST_TEXT_VALUES = 20_000_000
+_MOST_DRAWN = 50_000
+
+
+@dataclass(frozen=True)
+class PathwayResults:
+    """What `ddecon dsep`, `sembap` or `sem` found. What a command does not compute is `None`."""
+
+    dag: Any
+    edits: Edits
+    bowfree: pd.DataFrame
+    """The pairs `a`, `b` that the tests, the method or the user chose, with their statistics."""
+    tests: pd.DataFrame | None = None
+    bap: Bap | None = None
+    model: Model | None = None
+    unadjusted: Model | None = None
+    """From `sembap`: the same model on the data as it came."""
+
+
+def write_results(run: Run, results: PathwayResults) -> None:
+    """Write every file of an output folder but the report."""
+    record: dict[str, Any] = {"format": FORMAT, "edits": vars(results.edits)}
+    record["dag"] = {"nodes": list(results.dag.nodes(data=True)), "edges": list(results.dag.edges)}
+    write_table(results.edits.table(), run.path("dropped.tsv"))
+    _write_pairs(run, "bowfree", results.bowfree)
+    if results.tests is not None:
+        record["tests"] = results.tests.attrs
+        _write_pairs(run, "tests", results.tests)
+    if bap := results.bap:
+        record["bap"] = {"summary": bap.summary, "options": bap.options}
+        write_matrix(bap.data, run.path(ADJUSTED))
+        write_matrix(bap.before, run.path(_BEFORE))
+        if bap.data.size <= _MOST_TEXT_VALUES:
+            write_table(bap.data.to_pandas(), run.path("adjusted.tsv"))
+    for name in ("model", "unadjusted"):
+        if model := getattr(results, name):
+            record[name] = {"indices": model.indices, "summary": model.summary}
+            for table in ("edges", "nodes", "covariances"):
+                _write_parquet(getattr(model, table), run.path(f"saved/{name}_{table}.parquet"))
+    if results.model:
+        write_table(results.model.edges, run.path("edges.tsv"))
+        write_table(results.model.nodes, run.path("nodes.tsv"))
+        fits = {"unadjusted": results.unadjusted, "adjusted" if bap else "given": results.model}
+        indices = [{"data": name, **fit.indices} for name, fit in fits.items() if fit]
+        write_table(pd.DataFrame(indices), run.path("indices.tsv"))
+    write_graphml(annotated_graph(results), run.path(GRAPH))
+    run.write_text(_RECORD, json.dumps(record, default=str))
+
+
+def open_pathway(folder: Location) -> PathwayResults:
+    """Reopen the output folder of `ddecon dsep`, `sembap` or `sem`. Dense precision matrices are not kept."""
+    filesystem, inner = locate(folder)
+    if not filesystem.exists(f"{inner}/{_RECORD}"):
+        raise InputError(f"{folder} is not an output folder of `ddecon dsep`, `sembap` or `sem`.")
+    record = json.loads(filesystem.cat_file(f"{inner}/{_RECORD}"))
+    if record["format"] != FORMAT:
+        raise InputError(
+            f"{folder} has format {record['format']}, and this ddecon reads {FORMAT}. Upgrade ddecon."
+        )
+
+    def table(name: str) -> pd.DataFrame:
+        large = f"{inner}/{name}.parquet"
+        with filesystem.open(large if filesystem.exists(large) else f"{inner}/saved/{name}.parquet") as file:
+            return pd.read_parquet(file)
+
+    def model(name: str) -> Model | None:
+        if name not in record:
+            return None
+        tables = {part: table(f"{name}_{part}") for part in ("edges", "nodes", "covariances")}
+        return Model(**tables, **record[name], edits=edits if name == "model" and not bap else Edits())
+
+    dag = nx.DiGraph()
+    dag.update(record["dag"]["edges"], map(tuple, record["dag"]["nodes"]))
+    edits = Edits(**{kind: list(map(tuple, rows)) for kind, rows in record["edits"].items()})
+    bowfree, tests, bap = table("bowfree"), None, None
+    if "tests" in record:
+        tests = table("tests")
+        tests.attrs = record["tests"]
+    if "bap" in record:
+        data, before = (read(f"{absolute(folder)}/{name}").load() for name in (ADJUSTED, _BEFORE))
+        bap = Bap(
+            data, dag, bowfree, pd.DataFrame() if tests is None else tests, before, edits, **record["bap"]
+        )
+    return PathwayResults(dag, edits, bowfree, tests, bap, model("model"), model("unadjusted"))
+
+
+def annotated_graph(results: PathwayResults) -> Any:
+    """The DAG and the bow-free edges, told apart by `interaction`, with their statistics as attributes."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from((node, {"name": node, **marks}) for node, marks in results.dag.nodes(data=True))
+    graph.add_edges_from(results.dag.edges, interaction="regulates")
+    if model := results.model:
+        graph.add_nodes_from((row.pop("node"), row) for row in _rows(model.nodes))
+        graph.add_edges_from((row.pop("source"), row.pop("target"), row) for row in _rows(model.edges))
+    pairs = results.bowfree
+    if len(pairs) > _MOST_DRAWN:
+        log.warning(f"{GRAPH} has only the {_MOST_DRAWN:,} strongest of {len(pairs):,} bow-free edges.")
+        pairs = pairs.loc[pairs["r" if "r" in pairs else "precision"].abs().nlargest(_MOST_DRAWN).index]
+    graph.add_edges_from(((row.pop("a"), row.pop("b"), row) for row in _rows(pairs)), interaction=BOWFREE)
+    return graph
+
+
+def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Rows without their missing numbers, which GraphML has no way to spell."""
+    return [
+        {name: value for name, value in row.items() if not isinstance(value, float) or math.isfinite(value)}
+        for row in table.to_dict("records")
+    ]
+
+
+def _write_pairs(run: Run, name: str, table: pd.DataFrame) -> None:
+    if len(table) > _MOST_ROWS:
+        _write_parquet(table, run.path(f"{name}.parquet"))
+        return
+    _write_parquet(table, run.path(f"saved/{name}.parquet"))
+    write_table(
+        table.sort_values("pvalue", kind="stable") if "pvalue" in table else table, run.path(f"{name}.tsv")
+    )
+
+
+def _write_parquet(table: pd.DataFrame, path: str) -> None:
+    """Write a million rows at a time, so that no second copy of a large table is made."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    filesystem, inner = locate(path)
+    filesystem.makedirs(inner.rpartition("/")[0], exist_ok=True)
+    pieces = (
+        pa.Table.from_pandas(table[start : start + _MOST_ROWS], preserve_index=False)
+        for start in range(0, max(len(table), 1), _MOST_ROWS)
+    )
+    first, labels = next(pieces), [name for name in table if table[name].dtype.kind != "f"]
+    options = {
+        "use_dictionary": labels,
+        "compression": dict.fromkeys(labels, "snappy"),
+        "write_statistics": False,
+    }
+    with filesystem.open(inner, "wb") as file, pq.ParquetWriter(file, first.schema, **options) as writer:
+        writer.write_table(first)
+        for piece in pieces:
+            writer.write_table(piece)
