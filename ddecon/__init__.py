@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ddecon.factors.fit import fit
     from ddecon.factors.sweep import count_factors, sweep
     from ddecon.io.export import export
+    from ddecon.io.graphs import read_graph
     from ddecon.io.ingest import ingest
     from ddecon.io.read import read
     from ddecon.io.store import open_result
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ddecon.network.sem import sem
     from ddecon.network.sembap import sembap
     from ddecon.simulate.cohort import simulate_cohort
+    from ddecon.simulate.pathway import simulate_pathway
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,14 +32,18 @@ __all__ = [
     "ingest",
     "open_result",
     "read",
+    "read_graph",
     "score",
     "sem",
     "sembap",
     "simulate_cohort",
+    "simulate_pathway",
     "sweep",
 ]
 
 _HOMES = {
+    "simulate_pathway": "simulate.pathway",
+    "read_graph": "io.graphs",
     "simulate_cohort": "simulate.cohort",
     "open_result": "io.store",
     "score": "factors.apply",

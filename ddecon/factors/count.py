@@ -17,6 +17,9 @@ from ddecon.kernels import spectrum
 _SHORT_SPECTRUM = 150
 #: The part of the scree plot that the rules of shape look at.
 _SCREE = 100
+_AGAINST_NOISE = ("permutation", "deterministic")
+#: A component left in the data moves the variance of null z scores by its share times a χ². This much matters.
+_TOWERING = 0.04
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,14 @@ def count_with(problem: Problem, estimator: str) -> Count:
     if not most:
         return Count(0, np.empty(0))
     found = ESTIMATORS[estimator](problem)
-    return Count(min(found.factors, most), found.shares, found.nulls)
+    shares, factors = found.shares, min(found.factors, most)
+    while problem.standardised and estimator in _AGAINST_NOISE and factors < most:
+        if factors == len(shares):
+            shares = _shares(problem, min(2 * factors, most + 1))
+        if not _overshadowed(problem, shares, factors):
+            break
+        factors += 1
+    return Count(factors, shares[: max(len(found.shares), factors + 1)], found.nulls)
 
 
 def permutation_count(values: Floats, seed: int = 0) -> int:
@@ -47,7 +57,8 @@ def permutation_count(values: Floats, seed: int = 0) -> int:
         cohort = open_cohort(
             xr.DataArray(values, dims=("feature", "sample")), None, transform="none", seed=seed
         )
-        return count_with(Problem(cohort, standardised=True, moderated=False), "permutation").factors
+        problem = Problem(cohort, standardised=True, moderated=False)
+        return min(_permutation(problem).factors, cohort.most_factors) if cohort.most_factors else 0
 
 
 def squares(problem: Problem) -> Floats:
@@ -57,6 +68,17 @@ def squares(problem: Problem) -> Floats:
 
 def _shares(problem: Problem, components: int) -> Floats:
     return np.asarray(problem.decomposition.values(components) / squares(problem).sum())
+
+
+def _overshadowed(problem: Problem, shares: Floats, counted: int) -> bool:
+    """Whether the next component towers over what the counted ones leave.
+
+    A null spreads the whole variance over all components, so one dominant factor lifts it above every other.
+    """
+    left = 1 - shares[:counted].sum()
+    df, features = problem.decomposition.residuals.df - counted, problem.cohort.usable.sum() - counted
+    edge = (1 + np.sqrt(df / features)) ** 2 / df
+    return bool(counted and left > 1e-9 and shares[counted] / left > max(edge + _TOWERING, 1.5 * edge))
 
 
 def _past_the_edge(problem: Problem, count: Callable[[Floats, float], Count]) -> Count:

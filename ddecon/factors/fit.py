@@ -92,6 +92,7 @@ def fit(
             "seed": int(seed),
             "transform": problem.cohort.y.attrs.get("transform", "none"),
             "moderated": int(problem.moderated),
+            **({} if missing is None else {"missing": str(missing)}),
         }
         return assemble(problem, count, solution, tests, attrs | solution.details)
 

@@ -27,6 +27,7 @@ VARIABLES = {
     "status": ("feature", "ok, or why the feature was not tested"),
     "mean": ("feature", "Mean over the samples"),
     "weight": ("feature", "Weight of the feature in the factors"),
+    "control": ("feature", "Whether the feature is a negative control, for ruv4"),
     "beta_unadjusted": ("feature term", "beta without the factors"),
     "t_unadjusted": (
         "feature term",
@@ -54,19 +55,22 @@ def assemble(
     naive = cohort.baseline.coef[:, design.nuisance :] @ design.terms.to_numpy().T
     loadings[~cohort.usable] = naive[~cohort.usable] = np.nan
     shown = min(len(count.shares), max(2 * factors, factors + 10))
+    nulls = np.full((len(count.nulls), shown), np.nan)
+    nulls[:, : count.nulls.shape[1]] = count.nulls[:, :shown]
     arrays = {
         **tests,
         "status": status_names(tests["status"]),
         "n": regression.n,
         "mean": np.where(regression.df < 0, np.nan, np.where(regression.n > 0, cohort.mean, np.nan)),
         "weight": cohort.weights(problem.standardised) if solution.weight is None else solution.weight,
+        "control": problem.controls,
         "beta_unadjusted": naive,
         "t_unadjusted": unadjusted_t(problem),
         "factors": scores / scale,
         "loadings": loadings,
         "design": design.matrix.to_numpy(),
         "spectrum": count.shares[:shown],
-        "spectrum_null": count.nulls[:, :shown].reshape(len(count.nulls), shown),
+        "spectrum_null": nulls,
     }
     labels = {
         "term": design.terms.index.to_numpy(object),
@@ -78,7 +82,7 @@ def assemble(
     variables = {
         name: (dims.split(), arrays[name], {"description": meaning})
         for name, (dims, meaning) in VARIABLES.items()
-        if name in arrays
+        if arrays.get(name) is not None
     }
     taken = {*VARIABLES, *labels, "permutation"}
     carried = cohort.y.coords.to_dataset()

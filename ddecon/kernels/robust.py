@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, chdtri
+from scipy.special import chdtrc, chdtri, expit
 
 from ddecon.arrays import Bools, Floats
 
@@ -23,17 +23,17 @@ class Lean:
     """What the error of the slopes adds to each feature's variance, as a share of it."""
 
 
-def robust_lean(effects: Floats, loadings: Floats, spread: float = 1.0) -> Lean:
+def robust_lean(effects: Floats, loadings: Floats) -> Lean:
     """Fit effects = loadings · slopesᵀ + noise, where effects and loadings both carry independent unit noise.
 
     A bisquare loss from a Huber start, on the length of each feature's residual, so that the fit does not depend
-    on how the primary columns are coded. `spread` is the standard deviation of the residuals that have no effect.
+    on how the primary columns are coded.
     """
     columns, count = effects.shape[1], loadings.shape[1]
     data = np.ascontiguousarray(np.hstack([effects, loadings]).T)
     slopes, weights = np.zeros((columns, count)), np.ones(len(effects))
     for bisquare, constant, tolerance in ((False, _HUBER, 1e-2), (True, _BISQUARE, 1e-4)):
-        cut = chdtri(columns, chdtrc(1, constant**2)) * spread**2
+        cut = chdtri(columns, chdtrc(1, constant**2))
         last = np.zeros_like(data[:columns])
         for _ in range(_MOST_STEPS):
             z = _whitened(slopes) @ data
@@ -60,6 +60,22 @@ def _whitened(slopes: Floats) -> Floats:
     """Orthonormal rows that map a feature's effects and loadings to its standardised residuals."""
     rows = np.hstack([np.eye(len(slopes)), -slopes])
     return np.linalg.solve(np.linalg.cholesky(rows @ rows.T), rows)
+
+
+def null_spread(squares: Floats, df: int) -> float:
+    """The standard deviation of the z scores that have no effect, from each feature's sum of `df` squared scores.
+
+    It is the narrow part of a mixture of two centred normals, the other at least three times as wide, fitted by EM.
+    """
+    narrow = max(float(np.median(squares)) / chdtri(df, 0.5), 1e-12)
+    wide, share = 16 * narrow, 0.1
+    for _ in range(40):
+        odds = np.log(share / (1 - share)) + df / 2 * np.log(narrow / wide)
+        null = expit(squares * ((1 / wide - 1 / narrow) / 2) - odds)
+        count, total = null.sum(), null @ squares
+        share, narrow = np.clip(1 - count / len(squares), 1e-6, 0.7), max(total / count / df, 1e-12)
+        wide = max((squares.sum() - total) / max(len(squares) - count, 1e-9) / df, 9 * narrow)
+    return float(np.sqrt(narrow))
 
 
 def robust_scale(residuals: Floats) -> float:
