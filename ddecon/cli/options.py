@@ -30,17 +30,17 @@ _OPTIONS: dict[str, Any] = {
     "scheduler": Annotated[str | None, Option(metavar="ADDRESS", help="Use a running Dask scheduler.")],
     "cluster": Annotated[
         str | None,
-        Option(
-            metavar="CONFIG", help="Start workers by a profile: laptop, slurm, pbs, kubernetes or a file."
-        ),
+        Option(metavar="CONFIG", help="A profile: laptop, slurm, pbs, kubernetes or a YAML file."),
     ],
+    "keys": Annotated[str | None, Option(metavar="DIR", help="That scheduler's keys, from `ddecon keys`.")],
+    "wait": Annotated[str | None, Option(metavar="TIME", help="How long to wait for workers, such as 2h.")],
     "seed": Annotated[int, Option(metavar="S", min=0, help="Seed of all random draws.")],
 }
-_COMPUTE = ("workers", "memory", "scheduler", "cluster", "seed")
+_COMPUTE = ("workers", "memory", "scheduler", "cluster", "keys", "wait", "seed")
 
 
 def shared_options(*names: str, **defaults: object) -> Callable[[Command], Command]:
-    """Make a decorator that adds the named options, or all of them. `--out` is required unless given a default."""
+    """Make a decorator that adds the named options, or all. `--out` is required without a default."""
     names = names or tuple(_OPTIONS)
     defaults = vars(Settings()) | {"out": inspect.Parameter.empty} | defaults
     added = [

@@ -31,7 +31,7 @@ class _Notes(logging.Handler):
 
 
 def run_to_exit(command: Callable[[], object]) -> None:
-    """Run a command with its notes on stderr. Bad input exits 2, a failure 1, a signal 128 plus its number."""
+    """Run a command, with notes on stderr. Bad input exits 2, a failure 1, a signal 128 plus its number."""
     logger = logging.getLogger("ddecon")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Notes())

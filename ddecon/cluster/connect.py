@@ -1,20 +1,136 @@
-"""From the compute options to an active Dask client."""
+"""From the compute options to an active Dask client that has at least one worker."""
 
+import logging
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
 
+import dask
 from distributed import Client
+from distributed.security import Security
+from distributed.versions import VersionMismatchWarning
 
-from ddecon.cluster.local import local_cluster
-from ddecon.cluster.sizes import parse_memory
+from ddecon.cluster.keys import read_keys
+from ddecon.cluster.local import local_client
+from ddecon.cluster.sizes import parse_wait
+from ddecon.engine.context import using
+from ddecon.engine.remote import await_workers
+from ddecon.engine.resources import machine_memory
+from ddecon.errors import InputError, RunError
+
+log = logging.getLogger(__name__)
+
+#: Tasks are pickled, so these must match, Python to its minor version. A difference in the others is a note.
+_ESSENTIAL = ("ddecon", "python", "dask", "distributed")
+_NUMERICAL = ("numpy", "scipy", "numba", "pandas")
 
 
 @contextmanager
-def connect(
-    workers: int | None, memory: str | None, scheduler: str | None, profile: str | None
-) -> Iterator[Client]:
-    """Start or reach a cluster, and make it the one that graphs go to."""
-    with ExitStack() as stack:
-        limit = parse_memory(memory) if memory else None
-        cluster = scheduler or stack.enter_context(local_cluster(workers or 1, 1, limit))
-        yield stack.enter_context(Client(cluster))
+def started(name: str | None, workers: int | None, memory: int | None, wait: str | None) -> Iterator[Client]:
+    """Start the cluster of a profile or, without one, single-threaded workers on this machine."""
+    if name is None:
+        count = workers or 1
+        with (
+            _settings(parse_wait(wait or "1m")),
+            local_client(count, 1, memory or machine_memory() // count) as client,
+        ):
+            yield client
+        return
+    from ddecon.cluster.profiles import Local, load_profile
+
+    profile = load_profile(name, workers=workers, memory=memory, wait=wait)
+    pages = getattr(profile, "dashboard", False)
+    with _settings(profile.wait, pages), _launched(profile) as client, using(workers=profile.workers):
+        if not isinstance(profile, Local):
+            check_versions(client)
+        if pages:
+            log.info(
+                f"The dashboard is at http://127.0.0.1:{client.scheduler_info()['services']['dashboard']}."
+            )
+        yield client
+
+
+@contextmanager
+def reached(address: str, keys: str | None, wait: str | None) -> Iterator[Client]:
+    """Use a scheduler that is running."""
+    security = read_keys(Path(keys).expanduser()) if keys else Security()
+    if "://" not in address:
+        address = f"{'tls' if keys else 'tcp'}://{address}"
+    if address.startswith("tls://") and not security.tls_client_cert:
+        raise InputError(f"The scheduler at {address} asks for keys. Give their folder with --keys.")
+    if keys and not address.startswith("tls://"):
+        raise InputError(f"With --keys the scheduler's address starts with tls://, and {address} does not.")
+    seconds = parse_wait(wait or "1m")
+    with _settings(seconds):
+        try:
+            client = Client(address, security=security, timeout=seconds if wait else 15)
+        except ValueError as error:
+            raise InputError(
+                f"Cannot read the address {address!r}. Write it like tls://HOST:8786."
+            ) from error
+        except OSError as error:
+            raise RunError(
+                f"Cannot reach a scheduler at {address} ({error.__cause__ or error}). Check the address, and "
+                "that the keys are the scheduler's."
+            ) from error
+        with client:
+            await_workers(client)
+            check_versions(client)
+            yield client
+
+
+def check_versions(client: Client) -> None:
+    """Name each package that differs between this process and a worker."""
+    found: Any = client.get_versions(packages=["ddecon", *_NUMERICAL])
+    ours = found["client"]["packages"]
+    for theirs in (worker["packages"] for worker in found["workers"].values()):
+        differences = {
+            name: f"{name} is {ours.get(name)} here and {theirs.get(name) or 'missing'} on a worker"
+            for name in _ESSENTIAL + _NUMERICAL
+            if _release(name, ours) != _release(name, theirs)
+        }
+        if differences.keys() & set(_ESSENTIAL):
+            raise RunError(
+                f"Versions differ: {'; '.join(differences.values())}. Install the same everywhere."
+            )
+        for difference in differences.values():
+            log.warning(f"{difference}.")
+
+
+def _release(name: str, versions: dict[str, str | None]) -> list[str]:
+    return str(versions.get(name)).split(".")[: 2 if name == "python" else None]
+
+
+def _launched(profile: Any) -> AbstractContextManager[Client]:
+    if profile.kind == "local":
+        return local_client(profile.workers, profile.threads, profile.memory, dashboard=profile.dashboard)
+    if profile.kind == "kubernetes":
+        from ddecon.cluster.kubernetes import kubernetes_client
+
+        return kubernetes_client(profile)
+    from ddecon.cluster.queue import queue_client
+
+    return queue_client(profile)
+
+
+@contextmanager
+def _settings(wait: float, pages: bool = False) -> Iterator[None]:
+    """Dask as a command wants it: failures come as one message, and HTTP serves nothing to other users."""
+    settings: dict[str, Any] = {"ddecon.wait": wait}
+    if not pages:
+        settings["distributed.scheduler.http.routes"] = []
+    levels = {
+        logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio"))
+    }
+    with dask.config.set(settings), warnings.catch_warnings():
+        warnings.simplefilter("ignore", VersionMismatchWarning)
+        warnings.filterwarnings("ignore", "Sending large graph")
+        for logger in levels:
+            logger.setLevel(logging.CRITICAL + 1)
+        try:
+            yield
+        finally:
+            for logger, level in levels.items():
+                logger.setLevel(level)

@@ -32,7 +32,8 @@ def warm_up() -> None:
 
     resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
     environment = os.environ.copy()
-    os.environ.update(ONE_THREAD)
+    # Workers share the driver's terminal, and their errors reach it as exceptions.
+    os.environ.update(ONE_THREAD, DASK_LOGGING__DISTRIBUTED="critical")
     # Ctrl-C goes to the whole process group. Workers inherit a deaf ear to it, and the driver stops them.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:

@@ -2,33 +2,44 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import dask
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 from distributed.security import Security
 
 from ddecon.cluster import forkserver
-from ddecon.engine.resources import machine_memory
 
 LOOPBACK = "127.0.0.1"
 
 
+def scheduler_options(dashboard: bool) -> dict[str, Any]:
+    """A scheduler's HTTP server cannot be turned off, but it can be kept on loopback."""
+    return {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:{8787 if dashboard else 0}"}
+
+
 @contextmanager
-def local_cluster(workers: int, threads: int, memory: int | None) -> Iterator[LocalCluster]:
-    """Workers that listen on loopback only, and obey only holders of keys that never leave our memory."""
+def local_client(workers: int, threads: int, memory: int, *, dashboard: bool = False) -> Iterator[Client]:
+    """Workers that listen on loopback only, and obey only those who hold this process's temporary keys."""
     forkserver.warm_up()
-    settings = {"distributed.worker.multiprocessing-method": forkserver.METHOD}
+    forked = forkserver.METHOD == "forkserver"
+    settings = {
+        "distributed.worker.multiprocessing-method": forkserver.METHOD,
+        # With a fork server these would reach only the driver, whose own BLAS should keep its threads.
+        "distributed.nanny.pre-spawn-environ": {} if forked else forkserver.ONE_THREAD,
+        "distributed.worker.http.routes": [],
+    }
     with (
         dask.config.set(settings),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=threads,
-            memory_limit=memory or machine_memory() // workers,
+            memory_limit=memory,
             host=LOOPBACK,
             security=Security.temporary(),
-            dashboard_address=f"{LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=100,
+            scheduler_kwargs=scheduler_options(dashboard),
+            silence_logs=False,
         ) as cluster,
+        Client(cluster, direct_to_workers=True) as client,
     ):
-        yield cluster
+        yield client

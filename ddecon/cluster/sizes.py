@@ -1,6 +1,6 @@
-"""Memory sizes as users type them."""
+"""Memory sizes and durations as users type them."""
 
-from dask.utils import parse_bytes
+from dask.utils import parse_bytes, parse_timedelta
 
 from ddecon.engine.resources import BASELINE
 from ddecon.errors import InputError
@@ -20,3 +20,11 @@ def parse_memory(size: str) -> int:
             f"{BASELINE / 1e6:.0f} MB. Give at least 500MB, with its unit."
         )
     return count
+
+
+def parse_wait(duration: str) -> float:
+    """The seconds in a duration such as `90s`, `30m` or `2h`."""
+    try:
+        return float(parse_timedelta(duration))
+    except (ValueError, KeyError, IndexError):
+        raise InputError(f"Cannot read the duration {duration!r}. Write it like 90s, 30m or 2h.") from None

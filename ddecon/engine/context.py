@@ -1,11 +1,14 @@
-"""What surrounds a computation: its memory budget, who watches its progress, and its stage timings."""
+"""What surrounds a computation: its budget, its checkpoints, who watches its progress, and its stage timings."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ddecon.engine.checkpoint import Checkpoints
 
 #: Called with a label and a number of steps; the context yields a function that takes one step.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
@@ -21,6 +24,11 @@ class Context:
 
     memory: int | None = None
     """Bytes for this process's tasks, or for each worker. `None` takes what there is."""
+    workers: int = 0
+    """How many workers to plan for, where more are on their way than have arrived."""
+    checkpoints: "Checkpoints | None" = None
+    scratch: str | None = None
+    """A folder for temporary files that workers can read, and that is removed when the run ends."""
     progress: Progress = _unwatched
     timings: dict[str, float] | None = None
     """Receives the seconds spent in each stage."""

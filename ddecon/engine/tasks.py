@@ -1,8 +1,8 @@
-"""Builds and runs task graphs, on the active client or in this process."""
+"""Builds and runs task graphs, on the active client or in this process, with checkpoints."""
 
-import os
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -13,12 +13,20 @@ from dask.local import get_sync
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
+import ddecon
 from ddecon.engine.blas import blas_threads
-from ddecon.engine.context import current, using
+from ddecon.engine.checkpoint import Checkpoint, remembered
+from ddecon.engine.context import Context, current, using
+from ddecon.engine.remote import Wave, on_cluster
+from ddecon.errors import RunError
 
 T = TypeVar("T")
 Job = tuple[Any, ...]
 Graph = Mapping[Any, Any]
+
+_THIS_PROCESS = uuid.uuid4().hex
+#: A long sum comes home in waves, so that neither a lost worker nor a lost driver takes all of it along.
+_MOST_WAVES, _ROUNDS_PER_WAVE = 16, 4
 
 
 def run_tasks(
@@ -26,10 +34,24 @@ def run_tasks(
 ) -> list[T]:
     """Return `function(*job, *shared)` for each job, each call a task.
 
-    `shared` enters the graph once. A job may hold `TaskRef`s to keys of the graph `needs`.
+    `shared` enters the graph once. A job may hold `TaskRef`s to keys of the graph `needs`. A resumed run skips
+    the calls that were done, so those that write files belong inside `using(checkpoints=None)`.
     """
-    graph, keys = _map(label, function, jobs, shared, needs)
-    return _compute(label, graph, keys, keys)
+
+    def compute() -> list[T]:
+        draft = Checkpoint("part", (function, shared, jobs), draft=True)
+        done: dict[int, T] = draft.load() or {}
+        left = {index: job for index, job in enumerate(jobs) if index not in done}
+
+        def keep(index: int, value: T) -> None:
+            done[index] = value
+            draft.offer(done)
+
+        if left:
+            list(_compute(label, [_map(label, function, left, shared, needs)], len(left), keep))
+        return [done[index] for index in range(len(jobs))]
+
+    return remembered(label, compute, function, shared, jobs)
 
 
 def sum_tasks(
@@ -38,21 +60,33 @@ def sum_tasks(
     jobs: Sequence[Job],
     *shared: Any,
     needs: Graph | None = None,
+    slots: int = 0,
+    identity: Any = None,
 ) -> tuple[Any, list[T]]:
-    """Like `run_tasks` for a function that returns a pair: sum the firsts in a tree, and list the seconds."""
-    graph, keys = _map(label, function, jobs, shared, needs)
+    """Like `run_tasks` for a function that returns a pair: sum the firsts in a tree, and list the seconds.
 
-    def add(kind: str, call: Callable[..., Any], *inputs: Any) -> Any:
-        key = (f"{kind}-{keys[0][0]}", len(graph))
-        graph[key] = Task(key, call, *map(TaskRef, inputs))
-        return key
+    `slots` is how many tasks run at once. `identity` is what the result depends on however the jobs are cut,
+    which lets a run resume on another number of workers.
+    """
 
-    pieces = [add("keep", itemgetter(1), key) for key in keys]
-    level = [add("term", itemgetter(0), key) for key in keys]
-    while len(level) > 1:
-        level = [add("sum", _sum, *level[i : i + 2]) for i in range(0, len(level), 2)]
-    total, *kept = _compute(label, graph, [*level, *pieces], pieces)
-    return total, kept
+    def compute() -> tuple[Any, list[T]]:
+        draft = Checkpoint("part", (function, shared, jobs), draft=True)
+        total, kept = draft.load() or (None, [])
+        size = len(jobs)
+        if slots and not needs:
+            size = slots * max(_ROUNDS_PER_WAVE, -(-len(jobs) // (slots * _MOST_WAVES)))
+        waves = (
+            _summed(*_map(label, function, dict(enumerate(jobs[start : start + size], start)), shared, needs))
+            for start in range(len(kept), len(jobs), size)
+        )
+        with closing(_compute(label, waves, len(jobs) - len(kept))) as results:
+            for term, *pieces in results:
+                total, kept = _sum(total, term), kept + pieces
+                del term
+                draft.offer((total, kept))
+        return total, kept
+
+    return remembered(label, compute, function, (shared, jobs) if identity is None else identity)
 
 
 def active_client() -> Any:
@@ -73,49 +107,76 @@ def _scheduler() -> Any:
 
 
 def _sum(first: Any, second: Any = None) -> Any:
-    return first if second is None else first + second
+    return first if second is None else second if first is None else first + second
 
 
-def _call(function: Callable[..., T], driver: int, shared: Job, *job: Any) -> T:
-    if os.getpid() != driver:
+def _call(function: Callable[..., T], common: tuple[str, str, Job], *job: Any) -> T:
+    driver, version, shared = common
+    if version != ddecon.__version__:
+        raise RunError(
+            f"A worker has ddecon {ddecon.__version__}, and the client {version}. Install the same."
+        )
+    if driver != _THIS_PROCESS:
         blas_threads(1)
     with using(nested=True):
         return function(*job, *shared)
 
 
 def _map(
-    label: str, function: Callable[..., Any], jobs: Sequence[Job], shared: Job, needs: Graph | None
-) -> tuple[dict[Any, Any], list[Any]]:
+    label: str, function: Callable[..., Any], jobs: Mapping[int, Job], shared: Job, needs: Graph | None
+) -> Wave:
+    """A task for each job. Among the keys wanted of a wave, the pairs that end in a job's number are its steps."""
     name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
     common = f"shared-{name}"
-    graph = {**(needs or {}), common: DataNode(common, shared)}
-    keys = [(name, index) for index in range(len(jobs))]
-    for key, job in zip(keys, jobs, strict=True):
-        graph[key] = Task(key, _call, function, os.getpid(), TaskRef(common), *job)
-    return graph, keys
+    graph = {**(needs or {}), common: DataNode(common, (_THIS_PROCESS, ddecon.__version__, shared))}
+    for index, job in jobs.items():
+        graph[name, index] = Task((name, index), _call, function, TaskRef(common), *job)
+    return graph, [(name, index) for index in jobs]
 
 
-def _compute(label: str, graph: Graph, keys: list[Any], steps: list[Any]) -> list[Any]:
-    """Compute `keys`, and take a step of progress as each of `steps` ends."""
-    if not keys:
-        return []
+def _summed(pairs: Graph, keys: list[Any]) -> Wave:
+    """Extend a graph of pairs to give the sum of their firsts, and then each second."""
+    graph, name = dict(pairs), keys[0][0]
+
+    def add(key: Any, call: Callable[..., Any], *inputs: Any) -> Any:
+        graph[key] = Task(key, call, *map(TaskRef, inputs))
+        return key
+
+    pieces = [add((f"keep-{name}", key[1]), itemgetter(1), key) for key in keys]
+    level = [add(f"term-{name}-{key[1]}", itemgetter(0), key) for key in keys]
+    while len(level) > 1:
+        level = [add(f"sum-{name}-{len(graph)}", _sum, *level[i : i + 2]) for i in range(0, len(level), 2)]
+    return graph, [*level, *pieces]
+
+
+def _compute(
+    label: str, waves: Iterable[Wave], steps: int, keep: Callable[[int, Any], None] | None = None
+) -> Generator[list[Any], None, None]:
+    """Yield the results of each wave. `keep` hears of each job's as soon as it is there."""
     client = active_client()
-    with current().progress(label, len(steps)) as advance:
-        if client is None:
-            watched = set(steps)
+    watcher = Context().progress if current().nested else current().progress
+    with watcher(label, steps) as advance:
 
-            def finished(key: Any, *_: Any) -> None:
-                if key in watched:
-                    advance()
-
-            with blas_threads(max(1, local_threads() // len(steps))):
-                return list(_scheduler()(graph, keys, callbacks=[(None, None, None, finished, None)]))
-        from distributed import as_completed
-
-        with blas_threads(1):
-            futures = dict(zip(keys, client.get(graph, keys, sync=False), strict=True))
-            for future in as_completed([futures[key] for key in steps]):
-                if future.status == "error":
-                    future.result()
+        def finished(key: Any, value: Any) -> None:
+            if isinstance(key, tuple):
                 advance()
-            return list(client.gather(list(futures.values())))
+                if keep:
+                    keep(key[1], value)
+
+        if client is not None:
+            with blas_threads(1):
+                yield from on_cluster(client, label, waves, finished)
+        else:
+            with blas_threads(max(1, local_threads() // max(1, steps))):
+                yield from (_in_process(wave, finished) for wave in waves)
+
+
+def _in_process(wave: Wave, finished: Callable[[Any, Any], None]) -> list[Any]:
+    graph, keys = wave
+    wanted = set(keys)
+
+    def after_task(key: Any, value: Any, *_: Any) -> None:
+        if key in wanted:
+            finished(key, value)
+
+    return list(_scheduler()(graph, keys, callbacks=[(None, None, None, after_task, None)]))

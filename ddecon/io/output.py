@@ -4,6 +4,7 @@
     OUT/.ddecon/           there only while a run is under way or unfinished
         lease              who is writing
         new-TOKEN/         that run's outputs, until they are published
+        new-TOKEN-scratch/ its temporary files
         owned.json         which outputs are ddecon's, while they are being swapped
         checkpoints/       finished work, for a rerun
 
@@ -13,33 +14,27 @@ Only what `run.json` or `owned.json` lists is ever replaced or deleted.
 import json
 import os
 import posixpath
+import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-from fsspec import AbstractFileSystem
-from fsspec.core import url_to_fs
-from fsspec.implementations.local import LocalFileSystem
 
 from ddecon.errors import InputError, RunError, listed
 from ddecon.io.lease import HeldError, Lease
+from ddecon.io.paths import is_local, locate
 
 RECORD = "run.json"
 RECORD_FORMAT = {"format": "ddecon-run", "format_version": 1}
 _WORK = ".ddecon"
 
 
-def locate(place: str) -> tuple[AbstractFileSystem, str]:
-    """The file system of a path or URL, and the absolute path in it. Listings are never cached."""
-    if "://" not in place:
-        return LocalFileSystem(), os.path.realpath(os.path.expanduser(place))  # noqa: PTH111
-    try:
-        fs, path = url_to_fs(place, use_listings_cache=False)
-    except ImportError as error:
-        raise InputError(f'Cannot reach {place}: {error}. For S3: pip install ".[s3]"') from error
-    except ValueError as error:
-        raise InputError(f"Cannot reach {place}: {error}.") from error
-    return fs, path.rstrip("/")
+def resolve(place: str) -> tuple[Any, str]:
+    """The file system of a path or URL, and the one path in it that all spellings and links lead to."""
+    fs, path = locate(place)
+    return fs, os.path.realpath(path) if is_local(fs) else path
 
 
 class Output:
@@ -49,16 +44,12 @@ class Output:
         if not place:
             raise InputError("The name of the output folder is empty. Give one with --out.")
         self.place, self.overwrite = place, overwrite
-        self.fs, self.root = locate(place)
-        self._local = isinstance(self.fs, LocalFileSystem)
-        self._inputs = [locate(path)[1] for path in inputs]
+        self.fs, self.root = resolve(place)
+        self.local = is_local(self.fs)
+        self._inputs = [resolve(path)[1] for path in inputs]
         self._work = f"{self.root}/{_WORK}"
+        self._kept: list[str] = []
         self._owned = self._inspect()
-
-    @property
-    def checkpoints(self) -> str:
-        """Where work is kept until the run is published."""
-        return self._url(f"{self._work}/checkpoints")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -82,6 +73,7 @@ class Output:
             # Storage that has failed must not hide the error that says so.
             with suppress(Exception):
                 self._remove(self._new)
+                self._remove(f"{self._new}-scratch")
                 self._lease.release()
                 self._prune(self._work, *([] if existed else [self.root]))
 
@@ -92,25 +84,61 @@ class Output:
         self._make_folder(posixpath.dirname(path))
         return self._url(path)
 
+    def checkpoints(self, key: str) -> str:
+        """The folder in which work for one input and set of options is kept, until a run is published."""
+        return f"{self._work}/checkpoints/{key}"
+
+    def scratch(self) -> str:
+        """A new local folder, beside the outputs, that lasts as long as the claim."""
+        self._make_folder(f"{self._new}-scratch")
+        return f"{self._new}-scratch"
+
+    def keep(self, key: str, summary: dict[str, Any]) -> None:
+        """Move the outputs so far among the checkpoints, where they outlast a failure of what follows."""
+        self._check_lease()
+        folder = self.checkpoints(key)
+        self._remove(f"{folder}/outputs")
+        for name, source in self._staged(self._new).items():
+            self._move(source, f"{folder}/outputs/{name}")
+            self._remove(source)
+        self._write_json(f"{folder}/done.json", summary)
+
+    def kept(self, key: str) -> dict[str, Any]:
+        """The summary that `keep` saved, in this run or an earlier one. Its outputs join those to publish."""
+        summary = self._read_json(f"{self.checkpoints(key)}/done.json")
+        self._kept += [key] if summary else []
+        return summary
+
+    def kept_path(self, key: str, name: str) -> str:
+        """Where to read a kept output."""
+        return self._url(f"{self.checkpoints(key)}/outputs/{name}")
+
     def publish(self, record: dict[str, Any]) -> None:
         """Put the new outputs in the place of the old ones, and then `record` as run.json."""
-        if not self._lease.held():
-            raise RunError(f"Another run took over {self.place} while this one stalled. Nothing was written.")
-        names = sorted(self._staged(self._new)) if self.fs.exists(self._new) else []
-        for name in names:
+        self._check_lease()
+        sources = self._staged(self._new)
+        for key in self._kept:
+            sources |= self._staged(f"{self.checkpoints(key)}/outputs")
+        for name in sources:
             self._check_free(name)
         # Whatever needs space is written before anything is deleted.
-        self._write_json(RECORD, RECORD_FORMAT | record | {"outputs": names})
-        self._write_json("owned.json", {"outputs": sorted({*self._owned, *names})})
-        self._move("owned.json", f"{self._work}/owned.json")
+        self._write_json(f"{self._new}/{RECORD}", RECORD_FORMAT | record | {"outputs": sorted(sources)})
+        self._write_json(f"{self._new}/owned.json", {"outputs": sorted({*self._owned, *sources})})
+        self._move(f"{self._new}/owned.json", f"{self._work}/owned.json")
+        for key in self._kept:
+            self._remove(f"{self.checkpoints(key)}/done.json")
         for name in [RECORD, *self._owned]:
             if not self._holds_input(name):
                 self._remove(f"{self.root}/{name}")
-        for name in [*names, RECORD]:
-            self._move(name, f"{self.root}/{name}")
+        for name, source in [*sources.items(), (RECORD, f"{self._new}/{RECORD}")]:
+            self._move(source, f"{self.root}/{name}")
         self._prune(*(posixpath.dirname(f"{self.root}/{name}") for name in self._owned))
         self._remove(f"{self._work}/checkpoints")
         self._remove(f"{self._work}/owned.json")
+
+    def _check_lease(self) -> None:
+        if not self._lease.held():
+            raise RunError(f"Another run took over {self.place} while this one stalled. Nothing was written.")
 
     def _inspect(self) -> list[str]:
         """Refuse a folder that this run may not write. Otherwise list the outputs that ddecon left in it."""
@@ -123,7 +151,7 @@ class Output:
         finished = record.get("format") == RECORD_FORMAT["format"]
         if finished and not self.overwrite:
             raise InputError(
-                f"{self.place} holds finished results. Replace them with --overwrite, or choose another --out."
+                f"{self.place} holds finished results. Add --overwrite, or choose another --out."
             )
         visible = sorted(name for name in names if not name.startswith("."))
         if visible and not finished and (RECORD in names or _WORK not in names):
@@ -149,32 +177,35 @@ class Output:
     def _holds_input(self, name: str) -> bool:
         return any(f"{path}/".startswith(f"{self.root}/{name}/") for path in self._inputs)
 
-    def _staged(self, folder: str) -> Iterator[str]:
-        """The names of the new outputs. A Zarr store counts as one."""
-        for entry in self.fs.ls(folder, detail=True):
-            if entry["type"] == "directory" and not entry["name"].endswith(".zarr"):
-                yield from self._staged(entry["name"])
-            else:
-                yield entry["name"].removeprefix(f"{self._new}/")
+    def _staged(self, folder: str) -> dict[str, str]:
+        """The paths of the outputs in a folder, by name. A Zarr store counts as one."""
+        names = (path.removeprefix(f"{folder}/") for path in self.fs.find(folder))
+        return {name: f"{folder}/{name}" for name in (re.sub(r"(?<=\.zarr)/.*", "", name) for name in names)}
 
-    def _move(self, name: str, target: str) -> None:
-        source = f"{self._new}/{name}"
+    def _move(self, source: str, target: str) -> None:
+        """Rename a file or a store. In an object store that is a copy, and the source stays."""
         self._make_folder(posixpath.dirname(target))
-        if self._local:
-            os.replace(source, target)  # noqa: PTH105
+        if self.local:
+            Path(source).replace(target)
         else:
-            files = self.fs.find(source)
-            self.fs.copy(files, [target + file.removeprefix(source) for file in files])
+            # A store opens only once its root metadata is there, so that goes last.
+            files, root = self.fs.find(source), f"{source}/zarr.json"
+            for batch in ([file for file in files if file != root], [root] if root in files else []):
+                if batch:
+                    self.fs.copy(batch, [target + file.removeprefix(source) for file in batch])
 
     def _remove(self, path: str) -> None:
-        if self._local and os.path.islink(path):  # noqa: PTH114
-            self.fs.rm_file(path)
-        elif self.fs.exists(path):
-            self.fs.rm(path if self._local else self.fs.find(path), recursive=self._local)
+        if not self.local:
+            if files := self.fs.find(path):
+                self.fs.rm(files)
+        elif Path(path).is_dir() and not Path(path).is_symlink():
+            shutil.rmtree(path)  # fsspec would take brackets in the path for a pattern
+        else:
+            Path(path).unlink(missing_ok=True)
 
     def _make_folder(self, path: str) -> None:
         """Object stores have no folders, and asking s3fs for one would create a mistyped bucket."""
-        if self._local:
+        if self.local:
             try:
                 self.fs.makedirs(path, exist_ok=True)
             except (PermissionError, NotADirectoryError) as error:
@@ -184,18 +215,18 @@ class Output:
 
     def _prune(self, *folders: str) -> None:
         """Remove those of the folders that are empty."""
-        for folder in folders if self._local else ():
+        for folder in folders if self.local else ():
             with suppress(OSError):
                 self.fs.rmdir(folder)
 
     def _url(self, path: str) -> str:
-        return path if self._local else str(self.fs.unstrip_protocol(path))
+        return path if self.local else str(self.fs.unstrip_protocol(path))
 
     def _read_json(self, path: str) -> dict[str, Any]:
         with suppress(FileNotFoundError, ValueError, TypeError):
             return dict(json.loads(self.fs.cat_file(path)))
         return {}
 
-    def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        self._make_folder(self._new)
-        self.fs.pipe_file(f"{self._new}/{name}", f"{json.dumps(content, indent=2)}\n".encode())
+    def _write_json(self, path: str, content: dict[str, Any]) -> None:
+        self._make_folder(posixpath.dirname(path))
+        self.fs.pipe_file(path, f"{json.dumps(content, indent=2)}\n".encode())

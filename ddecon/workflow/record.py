@@ -1,6 +1,7 @@
 """What run.json says of a run's inputs and software."""
 
 import hashlib
+import json
 import math
 import platform
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 
 import ddecon
 from ddecon.errors import InputError
-from ddecon.io.output import locate
+from ddecon.io.output import resolve
 from ddecon.workflow.redact import redacted
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "dask", "distributed", "zarr", "numba", "formulaic")
@@ -22,14 +23,16 @@ _LARGEST_HASHED = 32 << 20
 def describe_input(place: str) -> dict[str, Any]:
     """An input's size and fingerprint, which changes whenever the input does.
 
-    A small file is known by its content. A large file or a store is known by the name, size and time of change
-    (or ETag) of every file in it.
+    A small file is known by its content. A large file or a store is known by the name, size and time of
+    change (or ETag) of every file in it.
     """
-    fs, path = locate(place)
+    fs, path = resolve(place)
     if not fs.exists(path):
         raise InputError(f"{place} does not exist.")
     info = fs.info(path)
     files = fs.find(path, detail=True) if info["type"] == "directory" else {path: info}
+    # The folder of an earlier run, given as an input, may also be where this one keeps its work.
+    files = {name: file for name, file in files.items() if "/.ddecon/" not in name.removeprefix(path)}
     size = sum(file["size"] or 0 for file in files.values())
     if info["type"] == "file" and 0 < size <= _LARGEST_HASHED:
         kind, content = "sha256", fs.cat_file(path)
@@ -39,7 +42,15 @@ def describe_input(place: str) -> dict[str, Any]:
             for name, file in sorted(files.items())
         ]
         kind, content = "listing", repr(stamps).encode()
-    return {"path": place, "bytes": size, "fingerprint": f"{kind}:{hashlib.sha256(content).hexdigest()}"}
+    fingerprint = f"{kind}:{hashlib.sha256(content).hexdigest()}"
+    return {"path": place, "files": len(files), "bytes": size, "fingerprint": fingerprint}
+
+
+def work_key(record: Mapping[str, Any]) -> str:
+    """What a run must share with another to take over its work."""
+    inputs = {name: described["fingerprint"] for name, described in record["inputs"].items()}
+    facts = [ddecon.__version__, record["command"], record["options"], record["seed"], inputs]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def versions() -> dict[str, str]:

@@ -1,20 +1,27 @@
-"""What surrounds every analysis: its output folder, its cluster, its notes and its record."""
+"""What surrounds every analysis: its output folder, its cluster, its checkpoints, its notes and its record."""
 
 import logging
 import posixpath
+import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from ddecon.cluster.sizes import parse_memory
+from ddecon.engine.checkpoint import Checkpoints
 from ddecon.engine.context import stage, using
-from ddecon.io.output import Output, locate
-from ddecon.workflow.record import describe_input, plain, versions
+from ddecon.errors import InputError, RunError
+from ddecon.io.output import Output
+from ddecon.io.paths import locate
+from ddecon.workflow.record import describe_input, plain, versions, work_key
 from ddecon.workflow.redact import redacted
 from ddecon.workflow.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Run:
     folder: str = ""
 
     def path(self, name: str) -> str:
-        """The absolute path or URL at which to write an output. It reaches the output folder when the run ends."""
+        """The absolute path or URL at which to write an output, which is published when the run ends."""
         return self.output.path(posixpath.join(self.folder, name))
 
     def write_text(self, name: str, text: str) -> None:
@@ -40,24 +47,49 @@ class Run:
         fs, path = locate(self.path(name))
         fs.pipe_file(path, text.encode())
 
-    def within(self, folder: str, options: Mapping[str, Any]) -> "Run":
-        """The run of one step among several, which has its own options, subfolder and results."""
-        results = self.record["results"].setdefault(folder, {})
-        record = self.record | {"command": folder, "options": plain(options), "results": results}
-        return replace(self, folder=folder, record=record)
+    def step(
+        self, name: str, work: Callable[["Run"], object], options: Mapping[str, Any], inputs: list[str]
+    ) -> str:
+        """Do one step of several, unless an earlier run did. Return the folder where its outputs now are.
+
+        `work` gets a run of its own, which writes to the subfolder `name`. It depends on `options` and on
+        the named `inputs` of this run.
+        """
+        read = {key: value for key, value in self.record["inputs"].items() if key in inputs}
+        record = self.record | {"command": name, "options": plain(options), "inputs": read, "results": {}}
+        key = work_key(record) + ("" if self.report else "-no-report")
+        if done := self.output.kept(key):
+            self.record["resumed"][name] = 1
+            for note in done["notes"]:
+                log.warning(note)
+        else:
+            notes = _Notes()
+            with notes.listening(), _resuming(self.output, record):
+                work(replace(self, folder=name, record=record, notes=notes.lines))
+            self.output.keep(key, plain({"results": record["results"], "notes": notes.lines}))
+            done = self.output.kept(key)
+        self.record["results"][name] = done["results"]
+        return self.output.kept_path(key, name)
 
 
 @contextmanager
 def session(settings: Settings) -> Iterator[None]:
     """Start or reach the cluster that the compute options ask for, and set the memory budget."""
+    memory = None if settings.memory is None else parse_memory(settings.memory)
+    if settings.keys and not settings.scheduler:
+        raise InputError("--keys goes with --scheduler. A cluster that ddecon starts makes its own keys.")
+    if settings.scheduler and (settings.workers or settings.cluster):
+        raise InputError("--scheduler uses workers that are running, so leave out --workers and --cluster.")
     with ExitStack() as stack:
-        stack.enter_context(using(memory=parse_memory(settings.memory) if settings.memory else None))
+        stack.enter_context(using(memory=memory))
         if settings.workers or settings.scheduler or settings.cluster:
             with stage("start workers"):
-                from ddecon.cluster.connect import connect
+                from ddecon.cluster import connect
 
                 stack.enter_context(
-                    connect(settings.workers, settings.memory, settings.scheduler, settings.cluster)
+                    connect.reached(settings.scheduler, settings.keys, settings.wait)
+                    if settings.scheduler
+                    else connect.started(settings.cluster, settings.workers, memory, settings.wait)
                 )
         yield
 
@@ -78,29 +110,44 @@ def open_run(
     start = time.perf_counter()
     places = {name: str(place) for name, place in (inputs or {}).items() if place is not None}
     output = Output(settings.out, overwrite=settings.overwrite, inputs=places.values())
+    described = {name: describe_input(place) for name, place in places.items()}
     notes = _Notes()
     timings: dict[str, float] = {}
-    record = {
+    record: dict[str, Any] = {
         "command": command,
         "options": plain(options or {}),
         "seed": settings.seed,
         "compute": plain(
             {key: getattr(settings, key) for key in ("workers", "memory", "scheduler", "cluster")}
         ),
-        "inputs": plain({name: describe_input(place) for name, place in places.items()}),
+        "inputs": plain(described),
         "versions": versions(),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "stages": timings,
+        "resumed": Counter(),
         "notes": notes.lines,
         "results": {},
     }
-    with output.claimed(), notes.listening(), using(timings=timings):
-        with session(settings):
+    with output.claimed(), notes.listening(), ExitStack() as stack:
+        scratch = output.scratch() if output.local else stack.enter_context(tempfile.TemporaryDirectory())
+        with using(timings=timings, scratch=scratch), session(settings), _resuming(output, record):
             yield Run(output, settings.seed, settings.report, notes.lines, record)
+        for name, place in places.items():
+            # A store is read again in every pass.
+            if described[name]["files"] > 1 and describe_input(place) != described[name]:
+                raise RunError(f"{place} changed during the run, so no results were written. Run it again.")
+        if record["resumed"]:
+            log.info(f"Resumed from checkpoints: {', '.join(record['resumed'])}.")
         record["versions"] = versions()
         record["stages"] = {name: round(seconds, 4) for name, seconds in timings.items()}
         record["seconds"] = round(time.perf_counter() - start, 4)
         output.publish(plain(record))
+
+
+def _resuming(output: Output, record: Mapping[str, Any]) -> Any:
+    folder = output.checkpoints(work_key(record))
+    files = {posixpath.basename(path) for path in output.fs.find(folder, maxdepth=1)}
+    return using(checkpoints=Checkpoints(output.fs, folder, output.local, files, record["resumed"]))
 
 
 class _Notes(logging.Handler):

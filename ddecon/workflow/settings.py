@@ -14,4 +14,6 @@ class Settings:
     memory: str | None = None
     scheduler: str | None = None
     cluster: str | None = None
+    keys: str | None = None
+    wait: str | None = None
     seed: int = 0

@@ -1,0 +1,127 @@
+"""Workers as Slurm or PBS jobs, through dask-jobqueue."""
+
+import shlex
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client
+from distributed.core import Status
+from distributed.security import Security
+from tornado.ioloop import PeriodicCallback
+
+from ddecon.cluster.forkserver import ONE_THREAD
+from ddecon.cluster.keys import CERTIFICATE, KEY, read_keys, write_keys
+from ddecon.cluster.local import LOOPBACK, scheduler_options
+from ddecon.cluster.profiles import Queue
+from ddecon.engine.remote import await_workers
+from ddecon.errors import InputError, RunError
+
+
+@contextmanager
+def queue_client(profile: Queue) -> Iterator[Client]:
+    """A scheduler in this process, and a job for each worker. Leaving cancels the jobs and deletes the keys."""
+    launcher = _launcher(profile.kind)
+    home = Path(profile.keys).expanduser().absolute()
+    home.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="keys-", dir=home, ignore_cleanup_errors=True) as name:
+        write_keys(keys := Path(name), Security.temporary())
+
+        def check_jobs() -> None:
+            if len(list(keys.glob("ended.*"))) >= profile.workers:
+                raise RunError(
+                    f"Every job ended before its worker arrived. Their output is in {profile.logs}."
+                )
+
+        try:
+            cluster = launcher(job_cls=_job_class(launcher.job_cls), **_options(profile, keys))
+        except RuntimeError as error:
+            raise InputError(f"Cannot start a scheduler: {error.__cause__ or error}") from error
+        with cluster, Client(cluster, direct_to_workers=True) as client:
+            try:
+                cluster.sync(_submit, cluster, profile.workers)
+            except RuntimeError as error:
+                reason = " ".join(str(error).rpartition("stderr:")[2].split())
+                raise RunError(f"The queue refused a job: {reason}") from error
+            await_workers(client, check_jobs)
+            yield client
+
+
+def _launcher(kind: str) -> Any:
+    try:
+        from dask_jobqueue import PBSCluster, SLURMCluster
+    except ImportError as error:
+        raise InputError('Job queues need the hpc extra: pip install ".[hpc]"') from error
+    launcher = {"slurm": SLURMCluster, "pbs": PBSCluster}[kind]
+    if not shutil.which(submit := launcher.job_cls.submit_command):
+        raise InputError(f"There is no {submit} here. Run ddecon on a node from which jobs can be submitted.")
+    return launcher
+
+
+def _job_class(base: Any) -> type:
+    class Job(base):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, security: Security, **options: Any) -> None:
+            # It would paste the keys' paths into the script unquoted, so `_options` names them instead.
+            super().__init__(*arguments, **options)
+
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed  # which the cluster asserts as it closes
+
+    return Job
+
+
+def _options(profile: Queue, keys: Path) -> dict[str, Any]:
+    interface = profile.interface or dask.config.get(f"jobqueue.{profile.kind}.interface", None)
+    listen = {"interface": interface} if interface else {"host": socket.gethostname()}
+    arguments = {
+        "--tls-ca-file": keys / CERTIFICATE,
+        "--tls-cert": keys / CERTIFICATE,
+        "--tls-key": keys / KEY,
+        "--dashboard-address": f"{LOOPBACK}:0",
+    }
+    environment = ONE_THREAD | {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
+    leave_mark = f"mktemp {shlex.quote(f'{keys}/ended.XXXXXXXX')} >/dev/null 2>&1"
+    return {
+        "job_name": "ddecon",
+        "cores": profile.threads,
+        "processes": 1,
+        "memory": profile.memory,
+        "walltime": profile.walltime,
+        "queue": profile.queue,
+        "account": profile.account,
+        "interface": interface,
+        "log_directory": profile.logs,
+        "job_extra_directives": profile.directives,
+        "job_script_prologue": [
+            f"trap {shlex.quote(leave_mark)} EXIT",
+            *profile.setup,
+            *(f"export {name}={shlex.quote(value)}" for name, value in environment.items()),
+        ],
+        "python": shlex.quote(sys.executable),
+        "security": read_keys(keys),
+        "worker_extra_args": [
+            *(shlex.quote(f"{name}={value}") for name, value in arguments.items()),
+            "--no-dashboard",
+        ],
+        "scheduler_options": listen | scheduler_options(profile.dashboard),
+    }
+
+
+async def _submit(cluster: Any, jobs: int) -> None:
+    """Submit the jobs, and from then on another for each that is pre-empted or runs out of time."""
+
+    def refill() -> None:
+        if cluster.status == Status.running:
+            cluster.scale(jobs=jobs)
+
+    refill()
+    await cluster
+    cluster.periodic_callbacks["refill"] = PeriodicCallback(refill, 2000)
+    cluster.periodic_callbacks["refill"].start()
