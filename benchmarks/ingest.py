@@ -19,7 +19,7 @@ PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1], sep='\\t', index_col=
 
 
 def write_text(path, columns, size):
-    """Log-scale values with five decimals, 0.1% of them missing. The same 2 million are used over and over."""
+    """Log-scale values with five decimals, 0.1% of them missing. The same 2 million are repeated."""
     rng = np.random.default_rng(0)
     values = rng.normal(8, 2, (max(1, 2_000_000 // columns), columns))
     values[rng.random(values.shape) < 0.001] = np.nan

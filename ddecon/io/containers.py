@@ -17,7 +17,16 @@ from ddecon.engine.source import Source, as_dask
 from ddecon.errors import InputError, listed
 from ddecon.io.options import Options, is_annotation, samples_are_rows
 from ddecon.io.paths import Location, absolute, locate, open_binary
-from ddecon.io.stream import Block, Stream, block_height, frame_of, labels_of, tiled_blocks, turned
+from ddecon.io.stream import (
+    Block,
+    Stream,
+    block_height,
+    frame_of,
+    labels_of,
+    tiled_blocks,
+    turned,
+    uncategorised,
+)
 
 log = logging.getLogger(__name__)
 
@@ -99,8 +108,7 @@ def labelled(values: Any, features: pd.DataFrame, samples: pd.DataFrame, attrs: 
     coords: dict[str, Any] = {"feature": features.index.rename(None), "sample": samples.index.rename(None)}
     for dim, table in ("sample", samples), ("feature", features):
         for name, column in table.items():
-            plain = column.array if isinstance(column.dtype, pd.CategoricalDtype) else column.to_numpy()
-            coords[free_name(str(name), dim, coords)] = (dim, plain)
+            coords[free_name(str(name), dim, coords)] = (dim, *uncategorised(column.values))
     y = xr.DataArray(values, coords, ("feature", "sample"), attrs=attrs)
     y.name = None
     return y

@@ -75,6 +75,7 @@ def _pieces(layout: Layout) -> Iterator[tuple[int, bytes]]:
         while text := file.read(_BLOCK_CHARACTERS):
             rest = file.readline(limits.LINE_CHARACTERS + 1)
             check_limit(str(layout.path), len(rest), limits.LINE_CHARACTERS, "characters on one line")
+            check_limit(str(layout.path), rest.count(layout.separator), limits.COLUMNS, "columns")
             text += rest
             end = text.find(layout.end) if layout.end else -1
             text = text if end < 0 else text[: text.rfind("\n", 0, end) + 1]
@@ -103,6 +104,7 @@ def _convert(layout: Layout, data: bytes, separator: str, *, quoted: bool) -> Bl
     breaks = text == ord("\n")
     rows = int(np.count_nonzero(breaks))
     ends = np.flatnonzero(breaks | (text == ord(separator)))
+    ends = _outside_quotes(text, ends) if quoted else ends
     width = len(ends) // rows if rows else len(layout.names)
     if width < len(layout.names) or rows * width != len(ends) or not breaks[ends[width - 1 :: width]].all():
         return None
@@ -126,17 +128,26 @@ def _convert(layout: Layout, data: bytes, separator: str, *, quoted: bool) -> Bl
     return Block(pa.table([labels[0].fill_null(""), *annotations], names=names), values)
 
 
+def _outside_quotes(text: NDArray[np.uint8], ends: Ints) -> Ints:
+    """The separators that do not stand between a pair of quotes."""
+    quotes = np.searchsorted(ends, np.flatnonzero(text == ord('"')))
+    if np.array_equal(quotes[::2], quotes[1::2]):
+        return ends
+    odd = np.bincount(quotes, minlength=len(ends) + 1).astype(np.uint8) & 1
+    return np.asarray(ends[np.bitwise_xor.accumulate(odd)[:-1] == 0])
+
+
 def _strings(data: bytes, offsets: Ints, valid: NDArray[np.bool_] | None = None) -> Any:
     bits = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [bits, *map(pa.py_buffer, (offsets, data))])
 
 
 def _label(cells: Any, quoted: bool) -> Any:
-    """Cells as text, and null where empty; or `None` if an open quote may hide a separator."""
+    """Cells as text, and null where empty; or `None` if their quoting is irregular."""
     cells = pc.utf8_trim_whitespace(cells)
     if quoted:
         opened = pc.starts_with(cells, '"')
-        if not pc.all(pc.equal(opened, pc.match_substring_regex(cells, '^"(?:[^"]|"")*"$'))).as_py():
+        if not pc.all(pc.match_substring_regex(cells, '^(?:[^"]*|"(?:[^"]|"")*")$')).as_py():
             return None
         inside = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
         cells = pc.if_else(opened, pc.utf8_trim_whitespace(inside), cells)

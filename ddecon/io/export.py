@@ -78,9 +78,8 @@ def _frame(array: xr.DataArray) -> pd.DataFrame:
 
 def _samples(fit: xr.Dataset) -> pd.DataFrame:
     """The sample table, with the names that its columns had before they met the fit's variables."""
-    own = {f"sample_{name}": name for name in fit.variables if fit[name].dims != ("sample",)}
     columns = {
-        own.get(str(name), name): variable.to_numpy()
+        variable.attrs.get("column", name): variable.to_numpy()
         for name, variable in fit.coords.variables.items()
         if variable.dims == ("sample",) and name != "sample"
     }

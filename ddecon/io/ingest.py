@@ -41,7 +41,7 @@ def write_stream(stream: Stream, writer: StoreWriter) -> tuple[int, int]:
     writer.add("feature", ["feature"], labels.column(0))
     writer.add("sample", ["sample"], stream.columns.index.to_numpy())
     taken = {"feature", "sample"}
-    covariates = [("sample", str(name), values.to_numpy()) for name, values in stream.columns.items()]
+    covariates = [("sample", str(name), values.values) for name, values in stream.columns.items()]
     annotations = [("feature", *named) for named in zip(labels.column_names, labels.columns, strict=True)]
     for dim, name, values in covariates + annotations[1:]:
         taken.add(name := free_name(name, dim, taken))

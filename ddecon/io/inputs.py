@@ -1,6 +1,7 @@
 """From whatever the user gives to one matrix with matched samples. `read` and `ingest` share this."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 import xarray as xr
 from numpy.typing import DTypeLike
 
+from ddecon.engine.context import current
 from ddecon.engine.source import source_of
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.io import containers, limits, store
@@ -20,7 +22,7 @@ from ddecon.io.limits import check_limit
 from ddecon.io.options import Options
 from ddecon.io.paths import Location, locate, signature
 from ddecon.io.samples import SampleTable, check_unique, match_samples
-from ddecon.io.stream import Block, Spill, Stream, Tile, labels_of, tiled_blocks, values_of
+from ddecon.io.stream import Block, Spill, Stream, Tile, data_of, labels_of, tiled_blocks, values_of
 from ddecon.io.text import XLSX
 
 #: A path or URL, a DataArray or an AnnData object; or several of them.
@@ -40,7 +42,9 @@ def make_options(
     if decimal is not None:
         check_choice("decimal mark", decimal, ".,")
     table = None if samples is None else SampleTable(samples)
-    return Options(table, samples_in, decimal, layer, None if scratch is None else os.fspath(scratch))
+    return Options(
+        table, samples_in, decimal, layer, current().scratch if scratch is None else os.fspath(scratch)
+    )
 
 
 def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, Part]]:
@@ -49,7 +53,7 @@ def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, Part]]:
     if not given:
         raise InputError("No matrix was given.")
     names = [str(item) if isinstance(item, str | os.PathLike) else "the matrix" for item in given]
-    if repeated := {name for name in names if name != "the matrix" and names.count(name) > 1}:
+    if repeated := {name for name, count in Counter(names).items() if count > 1} - {"the matrix"}:
         raise InputError(f"{listed(sorted(repeated))} is given more than once.")
     return [(name, _open(item, options)) for name, item in zip(names, given, strict=True)]
 
@@ -84,9 +88,7 @@ def _open(item: Any, options: Options) -> Part:
 
 def axis_table(y: xr.DataArray, dim: str) -> pd.DataFrame:
     """The coordinates along a dimension, indexed by text IDs."""
-    columns = {
-        name: v.to_numpy() for name, v in y.coords.variables.items() if v.dims == (dim,) and name != dim
-    }
+    columns = {name: data_of(v) for name, v in y.coords.variables.items() if v.dims == (dim,) and name != dim}
     return pd.DataFrame(columns, y.get_index(dim).astype(str))
 
 

@@ -60,7 +60,6 @@ def open_text_matrix(path: Location, options: Options) -> Stream:
     separator = "\t" if geo.is_series(lines) and "\t" in lines[0][1] else separator
     rows = [Row(n, split_line(text.strip() if separator == " " else text, separator)) for n, text in lines]
     rows = [Row(line, kept) for line, cells in rows if (kept := trimmed(cells))]
-    check_limit(str(path), max((len(row.cells) for row in rows), default=0), limits.COLUMNS, "columns")
     if not rows:
         raise InputError(f"{path} is empty.")
     if geo.is_series(lines):
@@ -94,7 +93,7 @@ def open_text_matrix(path: Location, options: Options) -> Stream:
 def read_head(path: Location) -> list[tuple[int, str]]:
     """The numbered lines of a file's preamble, header and first rows, without the blank ones."""
     lines: list[tuple[int, str]] = []
-    number = rows = size = preamble = 0
+    number = rows = size = preamble = cells = 0
     with open_text(path) as file:
         wanted = _HEAD_ROWS
         while rows < wanted and (size < _HEAD_CHARACTERS or rows < wanted - _HEAD_ROWS + 4):
@@ -102,7 +101,8 @@ def read_head(path: Location) -> list[tuple[int, str]]:
                 break
             number += 1
             check_limit(str(path), len(text), limits.LINE_CHARACTERS, "characters on one line")
-            check_limit(str(path), max(map(text.count, "\t,;")), 2 * limits.COLUMNS, "separators on one line")
+            check_limit(str(path), width := max(map(text.count, "\t,;| ")), limits.COLUMNS, "columns")
+            check_limit(str(path), cells := cells + width, limits.TABLE_CELLS, "cells above its values")
             check_limit(str(path), number - rows, limits.PREAMBLE_LINES, "lines above its header")
             check_limit(str(path), preamble + size, limits.PREAMBLE_CHARACTERS, "characters above its values")
             if text.strip(' \t\n,;"'):
@@ -189,13 +189,13 @@ def _is_numeric(rows: Sequence[Row], column: int) -> bool:
         lead += (
             1 if NUMBER.fullmatch(re.sub(r"[,.'\s](?=\d{3}\b)", "", cell) if len(cell) > 4 else cell) else -1
         )
-        if lead > 1:
+        if lead > 5:
             break
     return lead >= 0
 
 
 def _id_column(path: Location, table: _Table, known: set[str]) -> int:
-    """The column of feature IDs. The usual one may turn out to hold a sample, since IDs can be numbers too."""
+    """The column of feature IDs. IDs can be numbers, but numbers in the usual column may be a sample."""
     usual, name = table.id_column, table.names[table.id_column]
     if not name or is_annotation(name) or _ID_NAME.fullmatch(name) or not _is_numeric(table.rows, usual):
         return usual
@@ -203,9 +203,7 @@ def _id_column(path: Location, table: _Table, known: set[str]) -> int:
     later = [at for at in named if table.leading is None and not _is_numeric(table.rows, at)]
     signed = any(cell.startswith("-") for cell in _present(table.rows, usual))
     if not later and (name in known or signed):
-        raise InputError(
-            f"{path} needs feature IDs in column {usual + 1}, and has the values of {name!r} there."
-        )
+        raise InputError(f"{path} needs feature IDs in column {usual + 1}, where it has the sample {name!r}.")
     return later[0] if later else usual
 
 

@@ -35,6 +35,12 @@ def is_local(filesystem: Any) -> bool:
     return isinstance(filesystem, LocalFileSystem)
 
 
+def make_folder(filesystem: Any, inner: str) -> None:
+    """Make a folder, except in an object store: it needs none, and would create a mistyped bucket."""
+    if not filesystem.async_impl:
+        filesystem.makedirs(inner or "/", exist_ok=True)
+
+
 def absolute(path: Location) -> str:
     """A form of the path that means the same to a worker in another working directory."""
     filesystem, inner = locate(path)

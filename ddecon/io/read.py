@@ -1,23 +1,20 @@
 """Open a matrix of any supported format as a labelled array."""
 
 import atexit
-import hashlib
 import logging
 import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from ddecon.arrays import Ints
+from ddecon.engine.blocks import take_columns
 from ddecon.engine.context import current
 from ddecon.engine.resources import machine_memory
-from ddecon.engine.source import InMemory, Source, as_dask, source_of
 from ddecon.io.containers import labelled
 from ddecon.io.ingest import write_stream
 from ddecon.io.inputs import (
@@ -73,28 +70,8 @@ def read(
     keep, covariates = match_samples(name, axis_table(y, "sample"), options.samples)
     if options.samples is None:
         return y
-    values, source = y.data, source_of(y.data)
-    if keep is not None:
-        values = values[:, keep] if isinstance(source, InMemory | None) else as_dask(_Columns(source, keep))
+    values = y.data if keep is None else take_columns(y.data, keep)
     return labelled(values, axis_table(y, "feature"), covariates, y.attrs)
-
-
-class _Columns(Source):
-    """Some samples of another source."""
-
-    def __init__(self, inner: Source, keep: Ints) -> None:
-        self.inner, self.keep = inner, keep
-        self.shape, self.dtype, self.rows = (inner.shape[0], len(keep)), inner.dtype, inner.rows
-        self.token = hashlib.sha256(inner.token.encode() + keep.tobytes()).hexdigest()[:32]
-
-    def read(self, start: int, stop: int) -> NDArray[Any]:
-        # A chunk at a time, since the samples left out may be most of each row.
-        values = np.empty((min(stop, self.shape[0]) - start, self.shape[1]), self.dtype)
-        step = self.rows * max(1, (1 << 20) // (self.rows * self.inner.shape[1]))
-        for edge in range(start - start % step, start + len(values), step):
-            first, last = max(edge, start), min(edge + step, start + len(values))
-            self.inner.read(first, last).take(self.keep, 1, values[first - start : last - start], "clip")
-        return values
 
 
 def _collected(stream: Stream, scratch: str | None) -> xr.DataArray:
@@ -117,11 +94,12 @@ def _drained(blocks: list[Block]) -> Iterator[Block]:
 
 
 def _through_store(stream: Stream, scratch: str | None) -> xr.DataArray:
-    folder = tempfile.mkdtemp(".zarr", "ddecon-", scratch)
+    folder = tempfile.mkdtemp(prefix="ddecon-", dir=scratch)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     log.warning(
         f"{stream.name} is large, so it goes through a scratch store; `ddecon ingest` would keep one."
     )
-    with new_store(folder, MATRIX) as writer:
+    # Inside the folder, which only this user can enter.
+    with new_store(path := f"{folder}/matrix.zarr", MATRIX) as writer:
         write_stream(stream, writer)
-    return read(folder)
+    return read(path)

@@ -16,6 +16,7 @@ from ddecon.arrays import Ints
 from ddecon.errors import InputError, listed
 from ddecon.io import geo
 from ddecon.io.paths import Location, open_binary, signature
+from ddecon.io.stream import arrow_column
 from ddecon.io.text import MISSING, NUMBER, Row, find_header, read_rows, read_text
 
 log = logging.getLogger(__name__)
@@ -105,6 +106,7 @@ def match_samples(
 ) -> tuple[Ints | None, pd.DataFrame]:
     """The positions of the samples to keep (`None` for all), and their covariates, in the matrix's order."""
     check_unique(name, own.index)
+    own = _plain(own)
     if table is None:
         return None, own
     given = table.covariates(own.index.tolist())
@@ -126,8 +128,20 @@ def match_samples(
             log.warning(f"{count} in {here} but not in {there} left out: {listed(left)}.")
     kept = own[shared].drop(columns=given.columns, errors="ignore")
     given = given.loc[kept.index]
-    given = typed(given) if table.is_text else given.infer_objects()
+    given = typed(given) if table.is_text else _plain(given)
     return None if shared.all() else np.flatnonzero(shared), pd.concat([kept, given], axis=1)
+
+
+def _plain(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each column as numbers, booleans, categories, or text, with NaN for what is missing."""
+
+    def plain(column: pd.Series) -> Any:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return column.array
+        values = np.array(arrow_column(column))
+        return np.where(pd.isna(values), np.nan, values) if values.dtype == object else values
+
+    return pd.DataFrame({name: plain(column) for name, column in frame.items()}, frame.index.astype(object))
 
 
 def check_unique(name: str, ids: pd.Index) -> None:
@@ -160,7 +174,7 @@ def _within(one: str, other: str) -> bool:
 
 def _spelling(name: str) -> str:
     """An ID without what R, spreadsheets and pipelines change: folders, case, punctuation, X and zeros."""
-    key = re.sub(r"[\W_]", "", re.sub(r"^.*[/\\]|\.0$", "", name).lower())
+    key = re.sub(r"[\W_]", "", re.sub(r"^.*[/\\]|\.(0|bam|cel(\.gz)?)$", "", name[-300:].lower()))
     return re.sub(r"^x(?=\d)|(?<!\d)0+(?=\d)", "", key)
 
 
@@ -173,22 +187,20 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
 def _typed_column(name: str, column: pd.Series) -> Any:
     if column.dtype != object:
         return column.to_numpy()
-    cells = [
-        None if pd.isna(cell) or cell in MISSING else unicodedata.normalize("NFC", str(cell))
-        for cell in column
-    ]
-    levels = {cell for cell in cells if cell is not None}
-    labels = _LABEL_NAME.fullmatch(name) or any(_LABEL.fullmatch(cell) for cell in levels)
+    codes, distinct = pd.factorize(column.where(~column.isin(MISSING)))
+    levels = [unicodedata.normalize("NFC", str(cell)) for cell in distinct]
+    labels = _LABEL_NAME.fullmatch(name) or any(map(_LABEL.fullmatch, levels))
+    # A missing cell has the code -1, which picks the NaN at the end.
     if labels or not all(map(NUMBER.fullmatch, levels)) or _is_ambiguous(name, levels):
-        return np.array([np.nan if cell is None else cell for cell in cells], object)
-    numbers = np.array([np.nan if cell is None else float(cell.replace(",", ".")) for cell in cells])
-    whole = all(cell is not None and cell.lstrip("+-").isdigit() for cell in cells)
+        return np.array([*levels, np.nan], object)[codes]
+    numbers = np.array([*(float(cell.replace(",", ".")) for cell in levels), np.nan])[codes]
+    whole = (codes >= 0).all() and all(cell.lstrip("+-").isdigit() for cell in levels)
     return numbers.astype(np.int64) if whole else numbers
 
 
-def _is_ambiguous(name: str, numbers: set[str]) -> bool:
+def _is_ambiguous(name: str, numbers: list[str]) -> bool:
     """Whether a mark could group thousands, as in 1,250 and 980, or two marks are in use."""
-    marked = sorted(cell for cell in numbers if "." in cell or "," in cell)
+    marked = [cell for cell in numbers if "." in cell or "," in cell]
     hundreds = any(re.fullmatch(r"-?\d{3}", cell) for cell in numbers)
     both = any("." in cell for cell in marked) and any("," in cell for cell in marked)
     if both or (marked and hundreds and all(re.fullmatch(r"-?[1-9]\d?[.,]\d{3}", cell) for cell in marked)):

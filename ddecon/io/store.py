@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,13 +15,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import xarray as xr
+from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 
-from ddecon.engine.source import Source, as_dask
+from ddecon.engine.blocks import graph_of
+from ddecon.engine.context import using
+from ddecon.engine.source import as_dask, source_of
+from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError, RunError, listed
 from ddecon.io.chunks import Document, StoredMatrix, chunk_rows, describe, read_array, write_chunk
-from ddecon.io.paths import Location, absolute, locate
-from ddecon.io.stream import arrow_column, prefetched, regrouped
+from ddecon.io.paths import Location, absolute, is_local, locate, make_folder
+from ddecon.io.stream import arrow_column, data_of, prefetched, regrouped, uncategorised
 
 FORMAT = 1
 MATRIX = "matrix"
@@ -41,37 +46,31 @@ class StoreWriter:
     def folder(self, key: str) -> str:
         """Make the folder of an array, and return its URL."""
         filesystem, inner = locate(self.url)
-        filesystem.makedirs(f"{inner}/{key}", exist_ok=True)
+        make_folder(filesystem, f"{inner}/{key}")
         return f"{self.url}/{key}"
 
     def add(
         self, name: str, dims: Sequence[Any], values: Any, attrs: Any = (), *, label: bool = True
     ) -> None:
-        """Write a coordinate, or without `label` a data variable, from a NumPy or Arrow array."""
-        attrs = dict(attrs)
-        # Names that a file system or xarray's list of coordinates cannot take are kept in an attribute.
-        key = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:100]
-        taken = {MATRIX, _INCOMPLETE, *map(str.lower, self.documents)} | (
-            set() if [name] == list(dims) else {*_DIMS}
-        )
-        key = "x" + key if key.startswith("__") else key
-        while not key or key.lower() in taken:
-            key += "_"
+        """Write a coordinate, or without `label` a data variable, from a NumPy, pandas or Arrow array."""
+        values, levels = uncategorised(values)
+        key, attrs = self._key(name, is_index=list(dims) == [name]), dict(attrs) | levels
         if key != name:
             attrs["ddecon_name"] = name
         shape = values.shape if isinstance(values, np.ndarray) else (len(values),)
-        if isinstance(values, np.ndarray) and values.dtype.kind not in "biuf":
-            flat = values.reshape(-1)
-            values = arrow_column(pd.Series(flat if flat.dtype.kind in "mM" else flat.astype(object)))
-        text = not isinstance(values, np.ndarray) and values.type == pa.string()
-        if not text:
+        if not isinstance(values, pa.ChunkedArray) and values.dtype.kind not in "biuf":
+            values = arrow_column(
+                pd.Series(np.ravel(values), dtype=None if values.dtype.kind in "mM" else object)
+            )
+        if isinstance(values, np.ndarray) or values.type != pa.string():
             values = np.asarray(values)
             values = (values.astype(float) if values.dtype == object else values).reshape(shape)
-        elif values.null_count:
-            attrs["missing_value"], values = "", values.fill_null("")
-        dtype = np.dtype(object) if text else values.dtype
-        if text and len(shape) != 1:
-            values = np.asarray(values).reshape(shape)
+            dtype = values.dtype
+        else:
+            attrs |= {"missing_value": ""} if values.null_count else {}
+            # Long columns of text stay in Arrow, which holds them in a fifth of the memory.
+            values, dtype = values.fill_null(""), np.dtype(object)
+            values = values if len(shape) == 1 else np.asarray(values).reshape(shape)
         folder, height = self.folder(key), chunk_rows(shape, dtype)
         for index, start in enumerate(range(0, shape[0] if shape else 1, height) if all(shape) else ()):
             write_chunk(
@@ -81,8 +80,17 @@ class StoreWriter:
         self._coordinates += [key] if label else []
 
     def add_variables(self, variables: Mapping[Any, xr.Variable], *, label: bool) -> None:
+        """Write xarray's variables. Indexes go first, so that they keep their names."""
         for name, variable in sorted(variables.items(), key=lambda item: item[1].dims != (item[0],)):
-            self.add(str(name), variable.dims, np.asarray(variable.values), variable.attrs, label=label)
+            self.add(str(name), variable.dims, data_of(variable), variable.attrs, label=label)
+
+    def _key(self, name: str, *, is_index: bool) -> str:
+        """A name for an array that suits xarray's list of coordinates and file systems that ignore case."""
+        key = re.sub(r"^(?=__)", "x", re.sub(r"[^A-Za-z0-9_-]", "_", name)[:100])
+        taken = {"", MATRIX, _INCOMPLETE, *map(str.lower, self.documents), *(() if is_index else _DIMS)}
+        while key.lower() in taken:
+            key += "_"
+        return key
 
     def add_matrix(self, blocks: Iterator[NDArray[Any]], attrs: Document) -> tuple[int, int]:
         """Write the matrix from consecutive blocks of rows, and return its shape."""
@@ -106,35 +114,34 @@ class StoreWriter:
         self.documents[MATRIX] = describe(shape, dtype, _DIMS, dict(attrs))
         self.attrs["ddecon_checksums"] = "".join(f"{checksum:08x}" for checksum in checksums)
 
-    def finish(self, kind: str) -> None:
-        """Write the metadata. The root's comes last, and no Zarr reader opens a store without it."""
+    def metadata(self, kind: str) -> bytes:
+        """Write each array's metadata, and return the root's, without which the store does not open."""
         filesystem, inner = locate(self.url)
         documents = json.loads(_json(self.documents))
-        attrs = {
-            **self.attrs,
-            "ddecon_format": FORMAT,
-            "ddecon_kind": kind,
-            "ddecon_layout": _digest(documents),
-        }
-        root = {
-            "zarr_format": 3,
-            "node_type": "group",
-            "attributes": {**attrs, "coordinates": " ".join(self._coordinates)},
-            "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": documents},
-        }
         for key, document in documents.items():
             filesystem.pipe_file(f"{inner}/{key}/{_ROOT}", _json(document))
-        filesystem.pipe_file(f"{inner}/{_ROOT}", _json(root))
+        own = {"ddecon_format": FORMAT, "ddecon_kind": kind, "ddecon_layout": _digest(documents)}
+        return _json(
+            {
+                "zarr_format": 3,
+                "node_type": "group",
+                "attributes": {**self.attrs, **own, "coordinates": " ".join(self._coordinates)},
+                "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": documents},
+            }
+        )
 
 
 @contextmanager
 def new_store(path: Location, kind: str, *, overwrite: bool = False) -> Iterator[StoreWriter]:
     """Write a store that opens only once it is whole. One that it replaces stays until then."""
     filesystem, final = locate(path)
-    replacing = _check_target(path, overwrite)
-    suffix = ".partial" if replacing else ""
-    if replacing:
-        _check_target(absolute(path) + suffix, overwrite=True)
+    if is_local(filesystem):
+        final = os.path.realpath(final)
+    elif re.search(r"[*?[]", final):
+        raise InputError(f"{path} would be taken as a pattern. Choose a name without *, ? or [.")
+    suffix = ".partial" if _check_target(path, overwrite) else ""
+    url = (final if is_local(filesystem) else absolute(path)) + suffix
+    _check_target(url, overwrite=False)
     inner, claim = final + suffix, uuid.uuid4().hex.encode()
     marker = f"{inner}/{_INCOMPLETE}"
 
@@ -142,14 +149,20 @@ def new_store(path: Location, kind: str, *, overwrite: bool = False) -> Iterator
         return bool(filesystem.exists(marker) and filesystem.cat_file(marker) == claim)
 
     try:
-        _remove(filesystem, inner)
-        filesystem.makedirs(inner, exist_ok=True)
+        if filesystem.exists(marker):
+            _remove(filesystem, inner)
+        make_folder(filesystem, inner)
         filesystem.pipe_file(marker, claim)
-        writer = StoreWriter(absolute(path) + suffix)
-        yield writer
+        yield (writer := StoreWriter(url))
         if not ours():
             raise RunError(f"Another process has started to write {path}.")
-        writer.finish(kind)
+        root = writer.metadata(kind)
+        if suffix:
+            filesystem.pipe_file(f"{final}/{_INCOMPLETE}", claim)
+            _remove(filesystem, final)
+            _move(filesystem, inner, final)
+        filesystem.pipe_file(f"{final}/{_ROOT}", root)
+        filesystem.rm_file(f"{final}/{_INCOMPLETE}")
     except BaseException as error:
         with suppress(OSError):
             if ours():
@@ -157,21 +170,10 @@ def new_store(path: Location, kind: str, *, overwrite: bool = False) -> Iterator
         if isinstance(error, OSError):
             raise RunError(f"Cannot write {path}: {error.strerror or error}.") from error
         raise
-    filesystem.rm_file(marker)
-    if replacing:
-        filesystem.pipe_file(f"{final}/{_INCOMPLETE}", claim)
-        _remove(filesystem, final)
-        filesystem.mv(inner, final, recursive=True)
 
 
 def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) -> None:
     """Write a matrix, lazy or in memory, as a store. Each task computes and writes chunks of its own."""
-    from dask.task_spec import TaskRef
-
-    from ddecon.engine.blocks import graph_of
-    from ddecon.engine.source import source_of
-    from ddecon.engine.tasks import run_tasks
-
     if set(y.dims) != set(_DIMS) or not y.size:
         raise InputError(f"A store needs a matrix of features and samples, and this has {dict(y.sizes)}.")
     y = y.transpose(*_DIMS)
@@ -188,7 +190,10 @@ def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) ->
             keys, graph = graph_of(y.data.rechunk((span, -1)))
             inputs = [TaskRef(key) for key in keys]
         jobs = [(start // height, block) for start, block in zip(starts, inputs, strict=True)]
-        written = run_tasks("write", _write_chunks, jobs, store.folder(MATRIX), height, dtype, needs=graph)
+        with using(checkpoints=None):  # a resumed run must write every chunk again
+            written = run_tasks(
+                "write", _write_chunks, jobs, store.folder(MATRIX), height, dtype, needs=graph
+            )
         store.describe_matrix(y.shape, dtype, list(chain.from_iterable(written)), y.attrs)
         store.add_variables(y.coords.variables, label=True)
 
@@ -204,8 +209,8 @@ def write_result(dataset: xr.Dataset, path: Location, *, overwrite: bool = False
     """Write a result, such as that of `fit`, as a store."""
     with new_store(path, "result", overwrite=overwrite) as store:
         store.attrs.update(dataset.attrs)
+        store.add_variables({name: dataset.variables[name] for name in dataset.data_vars}, label=False)
         store.add_variables(dataset.coords.variables, label=True)
-        store.add_variables({name: array.variable for name, array in dataset.data_vars.items()}, label=False)
 
 
 def open_result(path: Location) -> xr.Dataset:
@@ -228,9 +233,7 @@ def open_matrix(path: Location, root: Document) -> xr.DataArray:
     if root["attributes"]["ddecon_kind"] != MATRIX:
         raise InputError(f"{path} holds a result of ddecon, not a matrix.")
     document = root["consolidated_metadata"]["metadata"][MATRIX]
-    source: Source = StoredMatrix(
-        f"{absolute(path)}/{MATRIX}", document, root["attributes"]["ddecon_checksums"]
-    )
+    source = StoredMatrix(f"{absolute(path)}/{MATRIX}", document, root["attributes"]["ddecon_checksums"])
     y = xr.DataArray(as_dask(source), _load(path, root)[0], _DIMS, attrs=document["attributes"])
     y.name = None
     return y
@@ -303,6 +306,15 @@ def _remove(filesystem: Any, inner: str) -> None:
     for path in f"{inner}/{_ROOT}", inner:
         if filesystem.exists(path):
             filesystem.rm(path, recursive=True)
+
+
+def _move(filesystem: Any, old: str, new: str) -> None:
+    if is_local(filesystem):
+        filesystem.mv(old, new)
+    else:
+        files = filesystem.find(old)
+        filesystem.copy(files, [new + file.removeprefix(old) for file in files])
+        _remove(filesystem, old)
 
 
 def _json(document: Any) -> bytes:

@@ -1,5 +1,6 @@
 """A matrix on its way from a file to memory or to a store, a block of rows at a time."""
 
+import shutil
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import xarray as xr
 from numpy.typing import NDArray
+
+from ddecon.errors import InputError
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -78,6 +82,22 @@ def arrow_column(values: Any) -> Any:
         return pa.array(values.astype(str), pa.string(), mask=np.asarray(values.isna()))
 
 
+def data_of(variable: xr.Variable) -> Any:
+    """A variable's values as a NumPy array, or as a Categorical if they are one or list their categories."""
+    if "categories" in variable.attrs:
+        values = pd.Series(variable.to_numpy())
+        return pd.Categorical(values, list(dict.fromkeys([*variable.attrs["categories"], *values.dropna()])))
+    return variable.data if isinstance(variable.dtype, pd.CategoricalDtype) else variable.to_numpy()
+
+
+def uncategorised(values: Any) -> tuple[Any, dict[str, Any]]:
+    """A Categorical as text and an attribute that lists its categories, since Dask cannot chunk one."""
+    if not isinstance(values, pd.Categorical):
+        return values, {}
+    values = values.rename_categories(str)
+    return np.asarray(values, object), {"categories": values.categories.tolist()}
+
+
 def block_height(columns: int) -> int:
     """How many rows make a block."""
     return max(1, BLOCK_BYTES // (8 * max(columns, 1)))
@@ -125,6 +145,12 @@ def tiled_blocks(
             yield Block(labels.slice(row, rows), read(slice(row, row + rows), slice(0, width)))
         return
     columns *= max(1, block_height(rows) // columns)
+    folder = scratch or tempfile.gettempdir()
+    if (size := 4 * len(labels) * width) > shutil.disk_usage(folder).free:
+        raise InputError(
+            f"Rearranging {len(labels):,} × {width:,} values needs {size / 1e9:,.0f} GB or more in {folder}, "
+            "which has less. Name another folder with --scratch or TMPDIR."
+        )
     spill = Spill(scratch)
     for row in range(0, len(labels), rows):
         for column in range(0, width, columns):

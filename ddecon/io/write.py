@@ -1,8 +1,10 @@
 """Delimited text output, at full precision."""
 
+import gzip
 import logging
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -11,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ddecon.io.paths import Location, locate
+from ddecon.io.paths import Location, locate, make_folder
 from ddecon.io.stream import arrow_column, prefetched
 
 log = logging.getLogger(__name__)
@@ -30,9 +32,12 @@ def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: Location) ->
     filesystem, inner = locate(path)
     separator = "," if inner.lower().removesuffix(".gz").endswith(".csv") else "\t"
     pieces = [frame] if isinstance(frame, pd.DataFrame) else frame
-    options = {"compression": "gzip"} if inner.endswith(".gz") else {}
-    filesystem.makedirs(inner.rpartition("/")[0] or "/", exist_ok=True)
-    with filesystem.open(inner, "wb", **options) as file, ThreadPoolExecutor(2) as pool:
+    make_folder(filesystem, inner.rpartition("/")[0])
+    with (
+        filesystem.open(inner, "wb") as raw,
+        gzip.open(raw, "wb", compresslevel=2) if inner.endswith(".gz") else nullcontext(raw) as file,
+        ThreadPoolExecutor(2) as pool,
+    ):
         for index, piece in enumerate(pieces):
             table = piece.reset_index(allow_duplicates=True) if any(piece.index.names) else piece
             if index == 0:

@@ -1,0 +1,129 @@
+import io
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from ddecon import InputError, export, fit, read
+from ddecon.cli.app import app
+from ddecon.io.store import write_result
+from ddecon.io.write import write_table
+from tests.io.files import matrix, saved
+
+LIMMA = """
+paths <- commandArgs(TRUE)
+design <- as.matrix(read.delim(paths[2], row.names = 1, check.names = FALSE))
+y <- as.matrix(read.delim(paths[1], row.names = 1, check.names = FALSE))[, rownames(design)]
+write.csv(limma::lmFit(y, design)$coefficients)
+"""
+
+
+@pytest.fixture(scope="module")
+def y():
+    rng = np.random.default_rng(1)
+    y = matrix(300, 40) + rng.normal(size=(300, 2)) @ rng.normal(size=(2, 40))
+    return y.assign_coords(
+        {
+            "status": ("sample", np.array(["control", "case"] * 20, object)),
+            "age (years)": ("sample", np.r_[np.nan, -9, rng.normal(0, 9, 38)]),
+            "plate": ("sample", np.array(["A 1", "A-1", "B", "C", "D"] * 8, object)),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def result(y):
+    return fit(y, "status", "`age (years)` + plate", method="dsva", n_factors=2)
+
+
+def test_limma_reproduces_the_coefficients(y, result, need, tmp_path):
+    write_table(y.to_pandas(), tmp_path / "y.tsv")
+    export(result, "limma", tmp_path / "design.tsv")
+    words = [need("Rscript"), saved(tmp_path, LIMMA, "fit.R"), tmp_path / "y.tsv", tmp_path / "design.tsv"]
+    theirs = pd.read_csv(io.BytesIO(subprocess.check_output(words)), index_col=0)
+    np.testing.assert_allclose(theirs[result["term"].values], result["beta"], atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pydeseq2_runs(y, tmp_path):
+    from pydeseq2.dds import DeseqDataSet
+
+    counts = y.copy(data=np.random.default_rng(0).poisson(100 * np.exp(y.values / 3)))
+    export(fit(counts, "status", n_factors=2), "deseq2", tmp_path / "samples.tsv")
+    table = pd.read_csv(tmp_path / "samples.tsv", sep="\t", index_col=0)
+    assert set(table) == {"group", "status", "age (years)", "plate", "SV1", "SV2"}
+    data = DeseqDataSet(
+        counts=counts[:25].to_pandas().T, metadata=table, design="~ SV1 + SV2 + status", n_cpus=1, quiet=True
+    )
+    data.deseq2()
+    assert np.isfinite(data.varm["LFC"][["SV1", "SV2", "status[T.control]"]]).all(axis=None)
+
+
+@pytest.mark.parametrize("families", ["doubled", "from the .psam file"])
+def test_plink2_adjusts_as_least_squares_does(families, y, result, need, tmp_path):
+    ids, dosage = y["sample"].values, np.random.default_rng(2).binomial(2, 0.4, 40)
+    vcf = "##fileformat=VCFv4.2\n#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT " + " ".join(ids)
+    vcf += "\n1 5 rs1 A G . . . GT " + " ".join(np.array(["0/0", "0/1", "1/1"])[dosage]) + "\n"
+    saved(tmp_path, vcf.replace(" ", "\t"), "g.vcf")
+
+    def plink(words):
+        subprocess.run(
+            [need("plink2"), *words.split(), "--threads", "1", "--memory", "700"], cwd=tmp_path, check=True
+        )
+
+    doubled = families == "doubled"
+    plink("--vcf g.vcf --make-pgen --out g" + " --double-id" * doubled)
+    table = export(result, "plink", tmp_path / "covariates", like=None if doubled else tmp_path / "g.psam")
+    assert table.columns[:2].tolist() == ["FID", "IID"]
+    write_table(pd.DataFrame({"FID": ids if doubled else "0", "IID": ids, "y": y[0]}), tmp_path / "pheno")
+    plink("--pfile g --pheno pheno --covar covariates --glm hide-covar omit-ref --out found")
+    [found] = pd.read_csv(tmp_path / "found.y.glm.linear", sep="\t").itertuples()
+    design = np.c_[dosage[1:], result["design"].sel(column=~result["is_primary"]), result["factors"]]
+    assert found.OBS_CT == 39
+    assert pytest.approx(np.linalg.lstsq(design, y.values[0, 1:])[0][0], rel=1e-4) == found.BETA
+
+
+def test_tensorqtl_covariates_follow_the_bed_file(y, result, tmp_path):
+    ids = y["sample"].values[:0:-1].tolist()
+    bed = "#chr\tstart\tend\tid\t" + "\t".join(ids) + "\n1\t1\t2\tg" + "\t0.5" * 39 + "\n"
+    export(result, "tensorQTL", tmp_path / "covariates.txt", like=saved(tmp_path, bed))
+    table = pd.read_csv(tmp_path / "covariates.txt", sep="\t", index_col=0).T
+    assert table.index.tolist() == ids
+    assert table.columns.is_unique
+    assert not table.columns.str.contains(" ").any()
+    assert np.linalg.matrix_rank(np.c_[np.ones(39), table]) == table.shape[1] + 1 == 9
+    np.testing.assert_allclose(table["SV2"], result["factors"][::-1, 1])
+    assert len(export(result, "tensorqtl", primary=False)) == 7
+    with pytest.raises(InputError, match="1 samples that the fit lacks: 's0'"):
+        export(result, "tensorqtl", like=saved(tmp_path, bed.replace("s39", "s0")))
+
+
+def test_collinear_covariates_are_left_out(result, caplog):
+    few = result.sel(sample=result["plate"] != "B")
+    assert len(export(few, "tensorqtl")) == 7
+    assert "Left out" in caplog.text
+
+
+def test_no_factors(y):
+    result = fit(y, "status", method="none")
+    assert export(result, "limma").shape == (40, 2)
+    with pytest.raises(InputError, match="no factors and no covariates"):
+        export(result, "plink")
+
+
+def test_the_commands(y, result, tmp_path):
+    def run(*words):
+        return CliRunner().invoke(app, list(map(str, words)))
+
+    write_table(y.to_pandas(), tmp_path / "y.csv")
+    assert "300 features × 40 samples" in run("ingest", tmp_path / "y.csv", tmp_path / "y.zarr").output
+    np.testing.assert_array_equal(read(tmp_path / "y.zarr"), y)
+
+    write_result(result, tmp_path / "results/fit.zarr")
+    words = "export", tmp_path / "results", "--for", "deseq2", "--out", tmp_path / "table.csv"
+    assert run(*words).exit_code == 0
+    assert pd.read_csv(tmp_path / "table.csv")["status"].tolist() == y["status"].values[1:].tolist()
+    assert "--overwrite" in str(run(*words).exception)
+    assert run(*words, "--overwrite").exit_code == 0
