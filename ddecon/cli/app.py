@@ -10,9 +10,22 @@ from ddecon.cli.export import export
 from ddecon.cli.fit import adjust, fit, score, sweep
 from ddecon.cli.ingest import ingest
 from ddecon.cli.pathway import dsep, sem, sembap
+from ddecon.cli.run import keys, run
 from ddecon.cli.study import study
 
-COMMANDS: list[Callable[..., None]] = [fit, sweep, adjust, score, dsep, sembap, sem, ingest, export]
+COMMANDS: list[Callable[..., None]] = [
+    fit,
+    sweep,
+    adjust,
+    score,
+    dsep,
+    sembap,
+    sem,
+    ingest,
+    export,
+    run,
+    keys,
+]
 
 # Plain help, since importing Rich to draw it would double the time that it takes.
 app = typer.Typer(

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
-from ddecon.cli.options import Settings, analysis
+from ddecon.cli.options import Settings, analysis, unreported
 from ddecon.errors import InputError
 
 Data = Annotated[str, Argument(help="A matrix file or a store.")]
@@ -71,7 +71,7 @@ def fit(
     echo(f"{summary(result)}\nResults are in {settings.out}.")
 
 
-@analysis
+@unreported
 def sweep(
     data: Data,
     samples: Samples = None,
@@ -105,7 +105,7 @@ def sweep(
     echo(text)
 
 
-@analysis
+@unreported
 def adjust(
     data: Data,
     fit: Fitted,
@@ -131,7 +131,7 @@ def adjust(
     echo(f"Wrote {clean.shape[0]:,} features × {clean.shape[1]:,} samples to {settings.out}.")
 
 
-@analysis
+@unreported
 def score(data: Data, fit: Fitted, samples: Samples = None, *, settings: Settings) -> None:
     """Estimate a fit's factors for new samples, without their labels.
 

@@ -4,16 +4,15 @@ from typing import Annotated
 
 from typer import Option, Typer, echo
 
-from ddecon.cli.options import Settings, shared_options
+from ddecon.cli.options import Settings, unreported
 
 study = Typer(
     help="Run a paper's simulation study, or resume it.", no_args_is_help=True, rich_markup_mode=None
 )
-resumable = shared_options("out", "overwrite", "workers", "memory", "scheduler", "cluster", "seed")
 
 
 @study.command()
-@resumable
+@unreported
 def sembap(
     small: Annotated[
         str | None, Option(metavar="FILE", help="The small graph. Default: a random one of 32 nodes.")
@@ -51,4 +50,31 @@ def sembap(
             published=means,
             overwrite=settings.overwrite,
         )
+    echo(f"The runs, their means and the figures are in {settings.out}.")
+
+
+@study.command()
+@unreported
+def dsva(
+    runs: Annotated[int, Option(metavar="N", min=1, help="Data sets for each setting.")] = 10,
+    features: Annotated[int, Option(metavar="M", min=200, help="Features in a data set.")] = 5000,
+    *,
+    settings: Settings,
+) -> None:
+    """The study of Lee, Sun, Wright and Zou (2017): 864 settings, every method.
+
+    Run it again to resume, or with more runs to add to it.
+
+    \b
+    Example:
+      ddecon study dsva --runs 10 --workers 8 --out study
+    """
+    from ddecon.study.dsva import dsva_study
+    from ddecon.workflow.run import session
+
+    with session(settings):
+        summary = dsva_study(
+            settings.out, runs=runs, features=features, seed=settings.seed, overwrite=settings.overwrite
+        )
+    echo(summary.to_string(float_format="{:.3f}".format))
     echo(f"The runs, their means and the figures are in {settings.out}.")

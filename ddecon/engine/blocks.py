@@ -60,7 +60,9 @@ class Blocks:
             (readers, {name: values[start:stop] for name, values in by_feature.items()})
             for start, stop, readers in spans
         ]
-        total, pieces = sum_tasks(label, _fold_span, jobs, kernel, shared, tile, self.dtype, needs=needs)
+        common = (kernel, shared, tile, self.dtype)
+        resume: dict[str, Any] = {"slots": self.resources.slots, "identity": (common, by_feature, self.shape)}
+        total, pieces = sum_tasks(label, _fold_span, jobs, *common, needs=needs, **resume)
         return total, _join(pieces)
 
     def tile(self, vectors: int) -> int:

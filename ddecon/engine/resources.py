@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from typing import Any
+
 import psutil
 
 from ddecon.engine.context import current
+from ddecon.engine.remote import await_workers
 from ddecon.engine.tasks import active_client, local_threads
 
 #: What a Python process with these libraries holds before any data.
@@ -44,12 +47,15 @@ def resources() -> Resources:
     """The resources of the active client, or of this process, within the context's budget."""
     budget = current().memory
     client = active_client()
-    workers = list(client.scheduler_info(n_workers=-1)["workers"].values()) if client else []
-    if not workers:
+    if not client:
         return Resources(1, local_threads(), budget or machine_memory())
+    workers: list[Any] = []
+    while not workers:
+        await_workers(client)
+        workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
     limits = [worker["memory_limit"] or machine_memory() for worker in workers]
     threads = max(worker["nthreads"] for worker in workers)
-    return Resources(len(workers), threads, min(*limits, budget or limits[0]))
+    return Resources(max(len(workers), current().workers), threads, min(*limits, budget or limits[0]))
 
 
 @cache

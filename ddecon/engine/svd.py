@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ddecon.arrays import Floats
 from ddecon.engine.blas import blas_threads
+from ddecon.engine.checkpoint import remembered
 from ddecon.engine.plan import Plan, krylov_width
 from ddecon.engine.residuals import Residuals
 from ddecon.engine.source import InMemory
@@ -50,6 +52,10 @@ class Decomposition:
 
     def null_shares(self, count: int, permutations: Sequence[int], total: float) -> Floats:
         """The leading eigenvalues of some nulls as shares of their sums. `total` is the sum for M itself."""
+        call = partial(self._null_shares, count, permutations, total)
+        return remembered("nulls", call, self.solver, count, list(permutations), total)
+
+    def _null_shares(self, count: int, permutations: Sequence[int], total: float) -> Floats:
         samples = len(self.residuals.basis)
         if self.solver != "randomized":
             grams = self.residuals.null_grams(self.seed, permutations)

@@ -42,13 +42,14 @@ def twostep(problem: Problem, count: int) -> Solution:
     samples, columns = cohort.design.basis.shape
     used = problem.informative(regression)
     factors, weight = np.empty((samples, 0)), np.zeros(len(used))
-    for column in range(columns, columns + count):
-        chosen = _followers(regression, used, column)
-        if chosen.sum() > samples:  # as in sva, a component with fewer followers than samples is dropped
-            with stage("decomposition"):
-                subset = cohort.decompose(chosen.astype(float), centred_only=True)
-                factor = subset.closest(regression.basis[:, column], min(count + columns - 1, samples - 1))
-            factors, weight = np.column_stack([factors, factor]), np.maximum(weight, chosen)
+    subsets = (_followers(regression, used, column) for column in range(columns, columns + count))
+    # As in sva: subsets of fewer features than samples are dropped, and the rest are paired with the leading
+    # components in order, even where a dropped one came between.
+    for column, chosen in enumerate((subset for subset in subsets if subset.sum() >= samples), columns):
+        with stage("decomposition"):
+            subset = cohort.decompose(chosen.astype(float), centred_only=True)
+            factor = subset.closest(regression.basis[:, column], min(count + columns - 1, samples - 1))
+        factors, weight = np.column_stack([factors, factor]), np.maximum(weight, chosen)
     return problem.given(factors, weight)
 
 
