@@ -45,8 +45,10 @@ def run_to_exit(command: Callable[[], object]) -> None:
         command()
     except InputError as error:
         _fail(2, str(error))
-    except (RunError, OSError, MemoryError) as error:
-        _fail(1, _explain(error))
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        _fail(1, message)
     except _Stopped as stop:
         _say(f"Stopped by {signal.Signals(stop.args[0]).name}. Run the same command again to resume.")
         os._exit(128 + stop.args[0])  # without waiting for the tasks that this process's threads are in
@@ -61,13 +63,19 @@ def _stop(number: int, frame: object) -> None:
     raise _Stopped(number)
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception) -> str | None:
+    """The message for a failure of the machines or the storage. Any other error is a bug, and keeps its traceback."""
     if isinstance(error, MemoryError):
         return "Out of memory. Give the run more, or state what it has with --memory."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         where = f" while writing {error.filename}" if error.filename else ""
         return f"The disk is full{where} ({error.strerror}). Free some space and run the same command again."
-    return str(error)
+    if isinstance(error, OSError) or type(error).__module__.startswith("botocore"):
+        return (
+            f"The storage failed: {str(error).rstrip('.')}. Check that it is there and that you may use it, "
+            "and run the same command again."
+        )
+    return str(error) if isinstance(error, RunError) else None
 
 
 def _fail(status: int, message: str) -> NoReturn:

@@ -3,7 +3,8 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from distributed import Client
 from distributed.security import Security
 from distributed.versions import VersionMismatchWarning
 
+from ddecon.cluster.forkserver import warm_up
 from ddecon.cluster.keys import read_keys
-from ddecon.cluster.local import local_client
+from ddecon.cluster.local import LOOPBACK, local_client
 from ddecon.cluster.sizes import parse_wait
-from ddecon.engine.context import using
+from ddecon.engine.context import stage, using
 from ddecon.engine.remote import await_workers
 from ddecon.engine.resources import machine_memory
 from ddecon.errors import InputError, RunError
@@ -28,28 +30,36 @@ _NUMERICAL = ("numpy", "scipy", "numba", "pandas")
 
 
 @contextmanager
-def started(name: str | None, workers: int | None, memory: int | None, wait: str | None) -> Iterator[Client]:
-    """Start the cluster of a profile or, without one, single-threaded workers on this machine."""
-    if name is None:
-        count = workers or 1
-        with (
-            _settings(parse_wait(wait or "1m")),
-            local_client(count, 1, memory or machine_memory() // count) as client,
-        ):
-            yield client
-        return
-    from ddecon.cluster.profiles import Local, load_profile
+def started(name: str | None, workers: int | None, memory: int | None, wait: str | None) -> Iterator[None]:
+    """Provide the cluster of a profile or, without one, single-threaded workers on this machine.
 
-    profile = load_profile(name, workers=workers, memory=memory, wait=wait)
-    pages = getattr(profile, "dashboard", False)
-    with _settings(profile.wait, pages), _launched(profile) as client, using(workers=profile.workers):
-        if not isinstance(profile, Local):
-            check_versions(client)
+    It starts when the first graph needs it, so bad input and a long ingest never hold an allocation.
+    """
+    if name is None:
+        count, seconds, pages = workers or 1, parse_wait(wait or "1m"), False
+        launcher: partial[AbstractContextManager[Client]] = partial(
+            local_client, count, 1, memory or machine_memory() // count
+        )
+    else:
+        from ddecon.cluster.profiles import load_profile
+
+        profile = load_profile(name, workers=workers, memory=memory, wait=wait)
+        count, seconds, pages = profile.workers, profile.wait, getattr(profile, "dashboard", False)
+        launcher = _launcher(profile)
+
+    @cache
+    def launch() -> None:
+        with stage("start workers"):
+            client = stack.enter_context(launcher())
+            if launcher.func is not local_client:
+                check_versions(client)
         if pages:
             log.info(
-                f"The dashboard is at http://127.0.0.1:{client.scheduler_info()['services']['dashboard']}."
+                f"The dashboard is at http://{LOOPBACK}:{client.scheduler_info()['services']['dashboard']}."
             )
-        yield client
+
+    with _settings(seconds, pages), ExitStack() as stack, using(workers=count, launch=launch):
+        yield
 
 
 @contextmanager
@@ -76,8 +86,9 @@ def reached(address: str, keys: str | None, wait: str | None) -> Iterator[Client
                 "that the keys are the scheduler's."
             ) from error
         with client:
-            await_workers(client)
-            check_versions(client)
+            with stage("start workers"):
+                await_workers(client)
+                check_versions(client)
             yield client
 
 
@@ -103,16 +114,19 @@ def _release(name: str, versions: dict[str, str | None]) -> list[str]:
     return str(versions.get(name)).split(".")[: 2 if name == "python" else None]
 
 
-def _launched(profile: Any) -> AbstractContextManager[Client]:
+def _launcher(profile: Any) -> partial[AbstractContextManager[Client]]:
     if profile.kind == "local":
-        return local_client(profile.workers, profile.threads, profile.memory, dashboard=profile.dashboard)
+        warm_up()
+        return partial(
+            local_client, profile.workers, profile.threads, profile.memory, dashboard=profile.dashboard
+        )
     if profile.kind == "kubernetes":
         from ddecon.cluster.kubernetes import kubernetes_client
 
-        return kubernetes_client(profile)
+        return partial(kubernetes_client, profile)
     from ddecon.cluster.queue import queue_client
 
-    return queue_client(profile)
+    return partial(queue_client, profile)
 
 
 @contextmanager

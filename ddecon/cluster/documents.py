@@ -25,16 +25,16 @@ class Section(BaseModel):
                 hint = (
                     f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(cls.model_fields)}."
                 )
-                raise ValueError(f"unknown key {key!r}. {hint}")
+                raise ValueError(f"Unknown key {key!r}. {hint}")
         return data
 
     @classmethod
-    def checked(cls, data: Any, source: str) -> Self:
+    def checked(cls, data: Any, source: str, context: Any = None) -> Self:
         """The section that `data` describes, or an `InputError` that names each faulty key."""
         try:
-            return cls.model_validate(data)
+            return cls.model_validate(data, context=context)
         except ValidationError as error:
-            raise InputError(f"{source}: " + " ".join(map(_fault, error.errors()))) from None
+            raise InputError("\n".join(f"{source}: {_fault(fault)}" for fault in error.errors())) from None
 
 
 class _Loader(yaml.SafeLoader):
@@ -77,8 +77,8 @@ def shipped(name: str) -> Path:
 def _fault(error: Any) -> str:
     where = ".".join(str(part) for part in error["loc"])
     if error["type"] == "missing":
-        return f"the key {where!r} is missing."
+        return f"The key {where!r} is missing."
     if error["type"] == "value_error":
-        return f"in {where!r}, {error['ctx']['error']}" if where else str(error["ctx"]["error"])
+        return f"{where}: {error['ctx']['error']}" if where else str(error["ctx"]["error"])
     wanted = "Input should be keys and values" if error["type"] == "model_type" else error["msg"]
-    return f"{where!r}{wanted.removeprefix('Input')}, not {error['input']!r}."
+    return f"{where}: {wanted.replace('Input', 'The value')}, not {error['input']!r}."

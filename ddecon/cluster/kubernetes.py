@@ -14,6 +14,7 @@ import yaml
 from dask.utils import format_time
 from distributed import Client
 from distributed.security import Security
+from distributed.utils import open_port
 
 from ddecon.cluster.documents import shipped
 from ddecon.cluster.keys import key_files
@@ -64,7 +65,7 @@ def kubernetes_client(profile: Kubernetes) -> Iterator[Client]:
         with _created(api, manifests(profile, name, security)):
             pod = _scheduler_pod(api, name, profile.wait)
             with (
-                pod.portforward(8786, local_port=None, address=LOOPBACK) as port,
+                pod.portforward(8786, local_port=open_port(LOOPBACK), address=LOOPBACK) as port,
                 Client(f"tls://{LOOPBACK}:{port}", security=security) as client,
             ):
                 await_workers(client)

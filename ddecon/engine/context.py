@@ -26,6 +26,8 @@ class Context:
     """Bytes for this process's tasks, or for each worker. `None` takes what there is."""
     workers: int = 0
     """How many workers to plan for, where more are on their way than have arrived."""
+    launch: Callable[[], None] | None = None
+    """Starts the cluster that was asked for, the first time that it is called."""
     checkpoints: "Checkpoints | None" = None
     scratch: str | None = None
     """A folder for temporary files that workers can read, and that is removed when the run ends."""

@@ -91,6 +91,8 @@ def sum_tasks(
 
 def active_client() -> Any:
     """The `distributed.Client` that graphs go to, or `None`."""
+    if (launch := current().launch) and not current().nested:
+        launch()
     return getattr(_scheduler(), "__self__", None)
 
 

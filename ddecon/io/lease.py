@@ -56,6 +56,8 @@ class Lease:
         while True:
             with suppress(FileExistsError):
                 return self._write("xb")
+            if self._ours():  # the request was sent again because its answer was lost
+                return None
             with suppress(FileNotFoundError):
                 self._outlast_holder()
                 self.fs.rm_file(self.path)

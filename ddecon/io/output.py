@@ -62,6 +62,8 @@ class Output:
             raise InputError(
                 f"Another run ({holder}) is writing {self.place}. Wait for it, or choose another --out."
             ) from None
+        except (FileNotFoundError, PermissionError) as error:
+            raise InputError(f"Cannot write {self.place}: {error.strerror or error}.") from error
         self._new = f"{self._work}/new-{self._lease.token}"
         try:
             self._owned = self._inspect()

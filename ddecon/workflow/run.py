@@ -13,7 +13,7 @@ from typing import Any
 
 from ddecon.cluster.sizes import parse_memory
 from ddecon.engine.checkpoint import Checkpoints
-from ddecon.engine.context import stage, using
+from ddecon.engine.context import using
 from ddecon.errors import InputError, RunError
 from ddecon.io.output import Output
 from ddecon.io.paths import locate
@@ -83,13 +83,13 @@ def session(settings: Settings) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(using(memory=memory))
         if settings.workers or settings.scheduler or settings.cluster:
-            with stage("start workers"):
-                from ddecon.cluster import connect
+            from ddecon.cluster import connect
 
+            if settings.scheduler:
+                stack.enter_context(connect.reached(settings.scheduler, settings.keys, settings.wait))
+            else:
                 stack.enter_context(
-                    connect.reached(settings.scheduler, settings.keys, settings.wait)
-                    if settings.scheduler
-                    else connect.started(settings.cluster, settings.workers, memory, settings.wait)
+                    connect.started(settings.cluster, settings.workers, memory, settings.wait)
                 )
         yield
 

@@ -1,0 +1,98 @@
+"""`ddecon run`: the steps of a config file, each into its own subfolder, each resumable."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import xarray as xr
+
+from ddecon.engine.context import stage
+from ddecon.io.export import export
+from ddecon.io.ingest import ingest
+from ddecon.io.read import read
+from ddecon.io.store import open_result
+from ddecon.workflow.config import Config
+from ddecon.workflow.fit import run_adjust, run_fit, summary
+from ddecon.workflow.run import Run, open_run
+from ddecon.workflow.settings import Settings
+
+_STORE = "cohort.zarr"
+Matrix = Callable[[], xr.DataArray]
+
+
+def step_inputs(config: Config) -> dict[str, dict[str, str]]:
+    """The files that each step depends on, by their names in run.json."""
+    numbered = {f"data.{number}": place for number, place in enumerate(config.data, 1)}
+    matrix = ({"data": config.data[0]} if len(numbered) == 1 else numbered) | {"samples": config.samples}
+    fit = matrix | {"controls": config.fit.controls if config.fit else None}
+    steps = {"ingest": matrix, "fit": fit, "adjust": fit}
+    steps["exports"] = fit | {f"exports.{item.tool}.like": item.like for item in config.exports}
+    for name, step in config.pathways().items():
+        steps[name] = matrix | {
+            f"{name}.{key}": getattr(step, key, None) for key in ("graph", "id_map", "bowfree")
+        }
+    return {step: {name: place for name, place in files.items() if place} for step, files in steps.items()}
+
+
+def run_config(path: str, config: Config, settings: Settings) -> str:
+    """Run every step that the file asks for, and return a summary."""
+    inputs = step_inputs(config)
+    everything = {"config": path} | {
+        name: place for files in inputs.values() for name, place in files.items()
+    }
+    options = config.model_dump(exclude_none=True, exclude={"out", "seed", "report", "compute"})
+    reading = config.ingest.options() if config.ingest else None
+    with open_run("run", settings, inputs=everything, options=options) as run:
+
+        def step(name: str, work: Callable[[Run], str], **options: Any) -> str:
+            def summarised(own: Run) -> None:
+                own.record["results"]["summary"] = work(own)
+
+            return run.step(name, summarised, {**options, "ingest": reading}, list(inputs[name]))
+
+        matrix: Matrix = cache(partial(read, config.data, config.samples))
+        if reading is not None:
+            store = step("ingest", partial(_ingest, config, reading))
+            matrix = cache(partial(read, f"{store}/{_STORE}"))
+        if config.fit:
+            fit = config.fit.options()
+            fitted = step("fit", lambda own: summary(run_fit(own, matrix(), **fit)), **fit)
+            if config.exports:
+                step("exports", partial(_export, config, fitted), fit=fit, exports=options["exports"])
+            if config.adjust:
+                step(
+                    "adjust",
+                    partial(_adjust, matrix, fitted, config.adjust.tsv),
+                    fit=fit,
+                    **options["adjust"],
+                )
+        for name, section in config.pathways().items():
+            step(name, partial(_pathway, name, matrix, section.options()), **section.options())
+    texts = {
+        name: results["summary"].replace("\n", "\n  ") for name, results in run.record["results"].items()
+    }
+    return "\n".join(f"{name}:\n  {text}" for name, text in texts.items())
+
+
+def _ingest(config: Config, options: dict[str, Any], run: Run) -> str:
+    with stage("ingest"):
+        features, samples = ingest(config.data, run.path(_STORE), config.samples, **options)
+    return f"{_STORE} holds {features:,} features × {samples:,} samples."
+
+
+def _export(config: Config, fitted: str, run: Run) -> str:
+    result = open_result(fitted)
+    for item in config.exports:
+        export(result, path=run.path(f"{item.tool}.tsv"), **item.options())
+    return ", ".join(f"{item.tool}.tsv" for item in config.exports)
+
+
+def _adjust(matrix: Matrix, fitted: str, text: bool, run: Run) -> str:
+    features, samples = run_adjust(run, matrix(), open_result(fitted), text=text).shape
+    return f"The adjusted matrix has {features:,} features × {samples:,} samples."
+
+
+def _pathway(command: str, matrix: Matrix, options: dict[str, Any], run: Run) -> str:
+    from ddecon.workflow import pathway
+
+    return pathway.summary(getattr(pathway, f"run_{command}")(run, matrix(), **options))
