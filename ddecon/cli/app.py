@@ -11,9 +11,11 @@ from ddecon.cli.fit import adjust, fit, score, sweep
 from ddecon.cli.ingest import ingest
 from ddecon.cli.pathway import dsep, sem, sembap
 from ddecon.cli.run import keys, run
+from ddecon.cli.simulate import demo, simulate
 from ddecon.cli.study import study
 
 COMMANDS: list[Callable[..., None]] = [
+    demo,
     fit,
     sweep,
     adjust,
@@ -66,4 +68,5 @@ def ddecon(
 
 for command in COMMANDS:
     app.command()(command)
+app.add_typer(simulate, name="simulate")
 app.add_typer(study, name="study")

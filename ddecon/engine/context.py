@@ -59,8 +59,8 @@ def using(**changes: Any) -> Iterator[None]:
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
-    """Add the time of a block to a named stage."""
-    start = time.perf_counter()
+    """Add the time of a block to a named stage, less that of any stages within it."""
+    timings = {} if (kept := current().timings) is None else kept
+    start = time.perf_counter() - sum(timings.values())
     yield
-    if (timings := current().timings) is not None:
-        timings[name] = timings.get(name, 0.0) + time.perf_counter() - start
+    timings[name] = timings.get(name, 0.0) + time.perf_counter() - sum(timings.values()) - start

@@ -169,8 +169,7 @@ def _compute(
             with blas_threads(1):
                 yield from on_cluster(client, label, waves, finished)
         else:
-            with blas_threads(max(1, local_threads() // max(1, steps))):
-                yield from (_in_process(wave, finished) for wave in waves)
+            yield from (_in_process(wave, finished) for wave in waves)
 
 
 def _in_process(wave: Wave, finished: Callable[[Any, Any], None]) -> list[Any]:
@@ -181,4 +180,5 @@ def _in_process(wave: Wave, finished: Callable[[Any, Any], None]) -> list[Any]:
         if key in wanted:
             finished(key, value)
 
-    return list(_scheduler()(graph, keys, callbacks=[(None, None, None, after_task, None)]))
+    with blas_threads(max(1, local_threads() // (len(graph) - 1))):  # one node is the shared data
+        return list(_scheduler()(graph, keys, callbacks=[(None, None, None, after_task, None)]))

@@ -32,28 +32,38 @@ def robust_lean(effects: Floats, loadings: Floats) -> Lean:
     columns, count = effects.shape[1], loadings.shape[1]
     data = np.ascontiguousarray(np.hstack([effects, loadings]).T)
     slopes, weights = np.zeros((columns, count)), np.ones(len(effects))
-    for bisquare, constant, tolerance in ((False, _HUBER, 1e-2), (True, _BISQUARE, 1e-4)):
+    for loss, constant, tolerance in ((_huber, _HUBER, 1e-2), (_bisquare, _BISQUARE, 1e-4)):
         cut = chdtri(columns, chdtrc(1, constant**2))
         last = np.zeros_like(data[:columns])
         for _ in range(_MOST_STEPS):
             z = _whitened(slopes) @ data
             squares = np.einsum("ij,ij->j", z, z)
-            inside = (1 - squares / cut).clip(min=0)
-            weights = inside**2 if bisquare else np.sqrt(cut / np.maximum(squares, cut))
+            weights, slope = loss(squares / cut, columns)
             rooted = data * np.sqrt(weights)
             moments = rooted @ rooted.T
-            noise = min(weights @ squares / columns, weights.sum())
             values, axes = np.linalg.eigh(moments[columns:, columns:])
             values = values.clip(min=1e-12)
-            signal = values - np.minimum(noise, values / 2)
+            # By Stein's lemma, noise in the loadings adds the summed slope of the loss to each eigenvalue.
+            # For null features that is Σwz²; features that respond add nothing to it, as they should not.
+            signal = values - np.clip(slope, 0, values / 2)
             slopes = moments[:columns, columns:] @ (axes / signal) @ axes.T
             if np.mean((z - last) ** 2) < tolerance**2:
                 break
             last = z
-    slope = np.sum(inside**2 - 4 * inside * (1 - inside) / columns)
     efficiency = weights**2 @ squares / columns * weights.sum() / max(slope, weights.sum() / 4, 1e-300) ** 2
     leverage = efficiency * (loadings @ (axes * np.sqrt(values) / signal)) ** 2
     return Lean(slopes, (_whitened(slopes) @ data).T, leverage.sum(axis=1))
+
+
+def _huber(squares: Floats, columns: int) -> tuple[Floats, float]:
+    """Weights for squared residuals in units of the cut, and the sum of the influence function's slopes."""
+    weights = 1 / np.sqrt(np.maximum(squares, 1))
+    return weights, float(weights.sum() - weights @ (squares > 1) / columns)
+
+
+def _bisquare(squares: Floats, columns: int) -> tuple[Floats, float]:
+    inside = (1 - squares).clip(min=0)
+    return inside**2, float(inside @ (inside - 4 * squares / columns))
 
 
 def _whitened(slopes: Floats) -> Floats:

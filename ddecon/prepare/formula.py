@@ -95,8 +95,15 @@ def plain_name(factor: Factor, columns: Aliases) -> str:
 
 
 def _most_terms(node: Any) -> float:
-    if not isinstance(node, ASTNode):
-        return 1
+    """An upper bound on the terms of a parsed formula, without expanding it."""
+    added = 0.0
+    while isinstance(node, ASTNode) and node.operator.symbol == "+":  # a long sum is a deep tree
+        node, *rest = node.args
+        added += sum(map(_most_terms, rest))
+    return added + (_most_in_product(node) if isinstance(node, ASTNode) else 1)
+
+
+def _most_in_product(node: Any) -> float:
     sizes = [_most_terms(argument) for argument in node.args]
     symbol = node.operator.symbol
     if symbol == "-":
@@ -108,7 +115,7 @@ def _most_terms(node: Any) -> float:
     if symbol in ("**", "^"):
         power = str(node.args[1])
         return float(min(sizes[0], _MOST_TERMS)) ** min(int(power) if power.isdigit() else 1, 20)
-    if symbol == "+" or len(sizes) != 2:
+    if len(sizes) != 2:
         return sum(sizes)
     return sizes[0] * sizes[1] + (0 if symbol == ":" else sum(sizes))
 

@@ -8,8 +8,6 @@ from ddecon.factors.methods.linear import with_primary_lean
 from ddecon.factors.problem import Problem, Solution
 from ddecon.kernels.robust import null_spread, robust_lean
 
-#: The share of the null scores' excess spread that errors are widened by. The rest is taken for weak signal.
-_TRUST = 0.75
 #: Factors too weak to be counted leave the median-based spread of all scores below the first of these. Past the
 #: second, so many features respond that their spread says nothing about the null, and nothing is widened.
 _WIDESPREAD = (1.35, 1.5)
@@ -38,4 +36,4 @@ def _widening(squares: Floats, df: Floats, columns: int) -> float:
         return 1.0
     normal = (df + columns / 2 - 1) * np.log1p(squares / df)  # Bartlett's χ² for an F statistic
     overall = np.sqrt(np.median(normal) / chdtri(columns, 0.5))
-    return float(1 + max(0, null_spread(normal, columns) - 1) * np.interp(overall, _WIDESPREAD, (_TRUST, 0)))
+    return float(1 + max(0, null_spread(normal, columns) - 1) * np.interp(overall, _WIDESPREAD, (1, 0)))

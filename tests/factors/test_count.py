@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import ddecon
+from ddecon.factors.count import permutation_count, squares
+from ddecon.factors.fit import open_problem
+from ddecon.kernels.shuffle import shuffle_rows
+from tests.factors.helpers import cohort
+
+
+def all_twenty(y, design):
+    """The textbook procedure on the same shuffles: whole spectra, and no early stop."""
+    residual = np.eye(len(design)) - design @ np.linalg.pinv(design)
+    rows = y.to_numpy() @ residual
+
+    def shares(matrix):
+        values = np.linalg.svd(matrix @ residual, compute_uv=False) ** 2
+        return values / values.sum()
+
+    numbers = np.arange(1, len(rows) + 1)
+    nulls = np.array([shares(shuffle_rows(rows, numbers, 0, b, np.empty_like(rows))) for b in range(20)])
+    return int((np.maximum.accumulate((nulls >= shares(rows)).mean(axis=0)) <= 0.1).sum()), nulls
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_stopping_early_gives_the_count_of_all_twenty(seed):
+    y = cohort(30, 300, factors=4, affected=0.01 + 0.01 * seed, overlap=False, seed=seed)
+    fit = ddecon.fit(y, "x", method="dsva")
+    count, nulls = all_twenty(y, fit["design"].to_numpy())
+    assert fit.sizes["factor"] == count
+    assert_allclose(
+        fit["spectrum_null"], nulls[: fit.sizes["permutation"], : fit.sizes["component"]], rtol=1e-4
+    )
+
+
+def test_clear_factors_need_few_permutations():
+    assert ddecon.fit(cohort(200, 2000, factors=3), "x").sizes["permutation"] <= 5
+
+
+@pytest.mark.parametrize("svd", ["gram", "randomized"])
+def test_more_factors_than_the_first_look_covers(svd):
+    y = cohort(260, 1500, factors=24, affected=0.1, overlap=False)
+    assert ddecon.fit(y, "x", svd=svd).sizes["factor"] == 24
+
+
+def test_randomized_nulls_are_close_to_exact_ones():
+    problems = [
+        open_problem(cohort(200, 900), "x", None, "robust", None, svd=svd) for svd in ("gram", "randomized")
+    ]
+    exact, ritz = (p.decomposition.null_shares(16, [0, 1], squares(p).sum())[:, :3] for p in problems)
+    assert (ritz < exact * 1.001).all() and (ritz > exact * 0.9).all()
+
+
+def test_every_estimator_finds_clear_factors():
+    counts = ddecon.count_factors(
+        cohort(80, 3000, factors=4, affected=0.6, overlap=False, seed=1), "x", method="dsva"
+    )
+    assert list(counts.index) == ["permutation", "deterministic", "onatski", "leek", "elbow"]
+    assert counts.between(3, 4).all()
+
+
+def test_count_of_a_plain_array():
+    random = np.random.default_rng(0)
+    assert (
+        permutation_count(
+            random.normal(size=(30, 2)) @ random.normal(size=(2, 400)) + random.normal(size=(30, 400))
+        )
+        == 2
+    )
+
+
+@pytest.mark.parametrize("method", ["robust", "dsva", "pca", "irw"])
+def test_sweep_equals_separate_fits(method):
+    y = cohort()
+    swept = ddecon.sweep(y, "x", "age", counts=[0, 1, 3], method=method)
+    hits = [(ddecon.fit(y, "x", "age", n_factors=k, method=method)["padj"][:, 0] < 0.05) for k in (0, 1, 3)]
+    assert list(swept["hits"]) == [found.sum() for found in hits]
+    assert swept["overlap"][0, 2] == pytest.approx((hits[0] & hits[2]).sum() / (hits[0] | hits[2]).sum())
+    assert swept["inflation"][0] > swept["inflation"][2]

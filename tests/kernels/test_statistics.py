@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import scipy.stats
+from numpy.testing import assert_allclose, assert_array_equal
+from statsmodels.stats.multitest import multipletests
+
+from ddecon.kernels.eigen import Krylov, leading_pairs
+from ddecon.kernels.moderation import moderate
+from ddecon.kernels.multitest import adjust_pvalues
+from ddecon.kernels.robust import null_spread, robust_lean
+from ddecon.kernels.shuffle import shuffle_rows
+from ddecon.kernels.spectrum import noise_edge
+
+NAMES = {
+    "BH": "fdr_bh",
+    "BY": "fdr_by",
+    "holm": "holm",
+    "hochberg": "simes-hochberg",
+    "bonferroni": "bonferroni",
+}
+
+
+@pytest.mark.parametrize("method", NAMES)
+def test_corrections_skip_nans(method):
+    p = np.round(np.random.default_rng(0).random(200) ** 4, 4)
+    adjusted = adjust_pvalues(np.append(np.nan, p), method)
+    assert np.isnan(adjusted[0])
+    assert_allclose(adjusted[1:], multipletests(p, method=NAMES[method])[1])
+
+
+@pytest.mark.parametrize("length", [4, 5])
+def test_every_order_is_equally_likely(length):
+    rows = np.tile(np.arange(length, dtype=np.float32), (24_000, 1))
+    first, second = (shuffle_rows(rows, np.arange(len(rows)), 0, b, np.empty_like(rows)) for b in (0, 1))
+    assert_array_equal(np.sort(first), rows)
+    counts = np.unique(first, axis=0, return_counts=True)[1]
+    assert len(counts) == np.prod(np.arange(1, length + 1))
+    assert scipy.stats.chisquare(counts).pvalue > 0.001
+    assert abs(np.corrcoef([first[1:, 0], first[:-1, 0], second[1:, 0]]) - np.eye(3)).max() < 0.03
+
+
+def test_noise_edge_is_that_of_marchenko_and_pastur():
+    assert noise_edge(np.full(900, 2.0), 100) == pytest.approx(2 * (1 + 3) ** 2)
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(3000, 300)) * random.uniform(0.5, 3, (3000, 1))
+    assert noise_edge((rows**2).sum(axis=1), 300) == pytest.approx(np.linalg.norm(rows, 2) ** 2, rel=0.03)
+
+
+def test_eigenpairs_by_each_route():
+    random = np.random.default_rng(0)
+    basis = np.linalg.qr(random.normal(size=(450, 450)))[0]
+    values = np.append(np.linspace(2, 1, 449), 0)
+    matrix = basis * values @ basis.T
+    space = Krylov(basis[:, -1:], 8, 0)
+    for _ in range(90):  # far past a restart
+        space.absorb(matrix @ space.block)
+    for found, vectors in (
+        leading_pairs(matrix, 3),
+        leading_pairs(matrix, 200),
+        (space.values, space.vectors(3)[0]),
+    ):
+        assert_allclose(found[:3], values[:3], rtol=1e-7)
+        assert_allclose(np.abs(basis[:, :3].T @ vectors[:, :3]), np.eye(3), atol=1e-3)
+
+
+def test_moderation_follows_a_trend():
+    random = np.random.default_rng(0)
+    level = random.normal(size=20_000)
+    prior = np.exp(-np.tanh(level))
+    variance = prior * 10 / random.chisquare(10, 20_000) * random.chisquare(4, 20_000) / 4
+    shrunk, df = moderate(variance, np.full(20_000, 4.0), level)
+    assert df[0] == pytest.approx(14, rel=0.1)
+    assert_allclose(shrunk, (10 * prior + 4 * variance) / 14, rtol=0.12)
+
+
+def test_robust_lean_is_not_attenuated_or_swayed():
+    random = np.random.default_rng(0)
+    true = random.normal(0, 2, (20_000, 2))
+    effects = true @ [1.0, -0.5] + (3 * true[:, 0] + random.normal(0, 10, 20_000)) * (
+        random.random(20_000) < 0.2
+    )
+    lean = robust_lean(
+        effects[:, None] + random.normal(size=(20_000, 1)), true + random.normal(size=true.shape)
+    )
+    assert_allclose(lean.slopes, [[1, -0.5]], atol=0.04)
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.5])
+def test_null_spread_ignores_what_responds(share):
+    random = np.random.default_rng(0)
+    z = random.normal(size=20_000) * np.where(random.random(20_000) < share, 5, 1.15)
+    assert null_spread(z**2, 1) == pytest.approx(1.15, abs=0.03)
