@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ddecon.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from ddecon import plot
     from ddecon.factors.apply import adjust, score
     from ddecon.factors.fit import fit
     from ddecon.factors.sweep import count_factors, sweep
@@ -13,12 +14,13 @@ if TYPE_CHECKING:
     from ddecon.io.graphs import read_graph
     from ddecon.io.ingest import ingest
     from ddecon.io.read import read
-    from ddecon.io.store import open_result
     from ddecon.network.dsep import dsep
     from ddecon.network.sem import sem
     from ddecon.network.sembap import sembap
     from ddecon.simulate.cohort import simulate_cohort
     from ddecon.simulate.pathway import simulate_pathway
+    from ddecon.workflow.reopen import open_result
+    from ddecon.workflow.report import make_report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,7 +32,9 @@ __all__ = [
     "export",
     "fit",
     "ingest",
+    "make_report",
     "open_result",
+    "plot",
     "read",
     "read_graph",
     "score",
@@ -45,7 +49,8 @@ _HOMES = {
     "simulate_pathway": "simulate.pathway",
     "read_graph": "io.graphs",
     "simulate_cohort": "simulate.cohort",
-    "open_result": "io.store",
+    "open_result": "workflow.reopen",
+    "make_report": "workflow.report",
     "score": "factors.apply",
     "sweep": "factors.sweep",
     "count_factors": "factors.sweep",
@@ -61,6 +66,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("ddecon.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'ddecon' has no attribute {name!r}")
     return getattr(import_module(f"ddecon.{_HOMES[name]}"), name)

@@ -12,6 +12,7 @@ from ddecon.factors.sweep import count_factors, sweep
 from ddecon.io.store import write_matrix, write_result
 from ddecon.io.text import read_list
 from ddecon.io.write import write_table
+from ddecon.workflow.report import write_report
 from ddecon.workflow.run import Run
 
 _ALPHA = 0.05
@@ -25,6 +26,7 @@ def run_fit(run: Run, y: xr.DataArray, **options: Any) -> xr.Dataset:
         write_table(factors_table(result["factors"]), run.path("factors.tsv"))
         write_result(result, run.path("fit.zarr"))
     run.record["results"].update(headline(result))
+    write_report(run, result, y)
     return result
 
 

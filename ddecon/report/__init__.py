@@ -1,0 +1,1 @@
+"""Reports, and the figures that they share with `ddecon.plot`."""

@@ -1,0 +1,142 @@
+"""What the factors are: how well each known covariate explains them."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import fdtrc
+
+from ddecon.arrays import Floats
+from ddecon.kernels.multitest import adjust_pvalues
+from ddecon.kernels.regression import project_out
+from ddecon.prepare.matrix import sample_table
+from ddecon.report.chart import Axis, Chart, Texts
+from ddecon.report.colours import INK, STRENGTHS, WHITE
+from ddecon.report.marks import cells
+
+#: Whole numbers may be labels, such as batches 1 to 5, while a level has this many samples on average.
+_PER_LABEL = 3
+_STEPS = (0, 0.05, 0.1, 0.2, 0.35, 0.6, 1)
+#: Past these, the heat map keeps the leading factors and the covariates that explain most.
+MOST_FACTORS, MOST_COVARIATES = 60, 200
+
+
+@dataclass(frozen=True)
+class Associations:
+    """Covariates × factors."""
+
+    r2: pd.DataFrame
+    """The share of a factor's variance that a covariate explains, less what chance would explain."""
+    padj: pd.DataFrame
+    labels: set[str]
+    """The covariates that were taken as categories."""
+    unused: list[str]
+    """Those that can explain nothing: constant, different in every sample, or a copy of the primary variable."""
+
+    def strongest(self) -> pd.DataFrame:
+        """For each covariate that is tied to some factor, its `factor` and `r2`, the closest first."""
+        r2 = self.r2.where(self.padj < 0.05).dropna(how="all")
+        best = {"factor": r2.idxmax(axis=1) if len(r2) else [], "r2": r2.max(axis=1)}
+        return pd.DataFrame(best).sort_values("r2", ascending=False)
+
+
+def known_covariates(fit: xr.Dataset) -> pd.DataFrame:
+    """The fit's covariates, with its code for a missing value taken as such."""
+    table, code = sample_table(fit), fit.attrs.get("missing")
+    return table if code is None else table.mask(table.isin([code, pd.to_numeric(code, errors="coerce")]))
+
+
+def primary_covariates(fit: xr.Dataset) -> list[str]:
+    """The covariates that the primary terms name."""
+    formula = fit.attrs["primary"]
+    return [
+        name for name in sample_table(fit) if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula)
+    ]
+
+
+def associations(fit: xr.Dataset) -> Associations:
+    """Regress each factor on each covariate, over the samples that have it.
+
+    Factors lean on the primary variable, which would light up everything that goes with it. So the other
+    covariates are credited only with what they add to it.
+    """
+    factors, table, primary = fit["factors"].to_numpy(), known_covariates(fit), primary_covariates(fit)
+    tested = fit["design"].to_numpy()[:, fit["is_primary"].to_numpy()]
+    rows, labels = {}, set()
+    for name in sorted(table, key=lambda name: name not in primary):
+        known = (table[name].notna() & ~table[name].isin([np.inf, -np.inf])).to_numpy()
+        given = tested[known, : 0 if name in primary else None]
+        if fits := _regressions(table[name][known], factors[known], given):
+            kind = max(fits, key=lambda kind: fits[kind][0].max(initial=0))
+            rows[name] = fits[kind]
+            labels |= {name} if kind == "labels" else set()
+    found = np.array(list(rows.values())).reshape(len(rows), 2, factors.shape[1])
+    padj = adjust_pvalues(found[:, 1].ravel()).reshape(found[:, 1].shape)
+    r2, padj = (pd.DataFrame(values, list(rows), fit.indexes["factor"]) for values in (found[:, 0], padj))
+    return Associations(r2, padj, labels, [name for name in table if name not in rows])
+
+
+def overlap(fit: xr.Dataset) -> tuple[Floats, float]:
+    """The share of each factor that the primary terms explain, and the most for any mix of the factors.
+
+    Both are what is left after the other covariates. Standard errors grow as 1 / √(1 − the second).
+    """
+    design, primary = fit["design"].to_numpy(), fit["is_primary"].to_numpy()
+    if not primary.any() or not fit.sizes["factor"]:
+        return np.zeros(fit.sizes["factor"]), 0.0
+    basis, split = np.linalg.qr(design)[0], int(np.sum(~primary))
+    factors = fit["factors"].to_numpy()
+    factors = factors - basis[:, :split] @ (basis[:, :split].T @ factors)
+    each = np.sum((basis[:, split:].T @ factors) ** 2, axis=0) / np.sum(factors**2, axis=0)
+    return each, float(np.linalg.norm(basis[:, split:].T @ np.linalg.qr(factors)[0], 2) ** 2)
+
+
+def heat_map(found: Associations) -> Chart:
+    """Covariates against factors, with a number wherever the tie is beyond chance."""
+    kept = found.r2.index.isin(found.r2.max(axis=1).nlargest(MOST_COVARIATES).index)
+    r2, padj = (table.iloc[kept, :MOST_FACTORS] for table in (found.r2, found.padj))
+    values = r2.to_numpy()
+    levels = np.digitize(values, _STEPS[1:-1])
+    marks = cells(levels, STRENGTHS, [f"{low:g}–{high:g}" for low, high in pairwise(_STEPS)], gap=0.06)
+    for colour, side in ((INK, levels < 4), (WHITE, levels >= 4)):
+        y, x = np.nonzero(side & (padj.to_numpy() < 0.05) & (values >= 0.005))
+        marks.append(Texts(x, y, [f"{value:.2f}" for value in values[y, x]], colour))
+    size = (r2.shape[1] * float(np.clip(400 / r2.shape[1], 33, 64)), len(r2) * (36 if len(r2) < 10 else 24))
+    axes = Axis.of(list(r2.columns)), Axis.of(list(r2.index), downward=True)
+    return Chart("Share of each factor that a covariate explains (R²)", *axes, marks, size)
+
+
+def _regressions(column: pd.Series, factors: Floats, given: Floats) -> dict[str, Floats]:
+    """Adjusted partial R² and p-values, with the covariate as a number and as labels if it can be either."""
+    codes, levels = pd.factorize(column)
+    if len(levels) < 2:
+        return {}
+    both, count, fits = np.hstack([factors, given]), factors.shape[1], {}
+    both = both - both.mean(axis=0)
+    both /= np.linalg.norm(both, axis=0).clip(min=1e-300)
+    numeric = column.dtype.kind in "fiu"
+    if not numeric or (not np.any(column % 1) and len(column) >= _PER_LABEL * len(levels)):
+        means = pd.DataFrame(both).groupby(codes).mean().to_numpy()
+        fits["labels"] = _left(both - means[codes], count, len(levels))
+    if numeric or column.dtype.kind == "M":
+        x = pd.to_numeric(column).to_numpy(float)
+        x = (x - x.mean()) / x.std()
+        fits["number"] = _left(both - np.outer(x, x @ both / len(x)), count, 2)
+    without, df = _left(both, count, 1)
+    found = {}
+    for kind, (rss, left) in fits.items():
+        if 0 < left < df:
+            ratio = (rss / without.clip(min=1e-300)).clip(1e-15, 1)
+            pvalues = fdtrc(df - left, left, (1 / ratio - 1) * left / (df - left))
+            found[kind] = np.array([(1 - ratio * df / left).clip(min=0), pvalues])
+    return found
+
+
+def _left(both: Floats, count: int, used: int) -> tuple[Floats, int]:
+    """The residual squares of the first `count` columns on the rest, and their degrees of freedom."""
+    vectors, values, _ = np.linalg.svd(both[:, count:], full_matrices=False)
+    basis = vectors[:, values > 1e-7]
+    return np.sum(project_out(both[:, :count], basis) ** 2, axis=0), len(both) - used - basis.shape[1]

@@ -1,0 +1,101 @@
+"""Everything that a report on a fit draws on, each part worked out once and only if it is needed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ddecon.arrays import Floats
+from ddecon.errors import InputError, check_choice
+from ddecon.report.chart import Chart, shortened
+from ddecon.report.fit.covariates import (
+    Associations,
+    associations,
+    known_covariates,
+    overlap,
+    primary_covariates,
+)
+from ddecon.report.fit.samples import samples
+from ddecon.report.fit.subsample import Components, Subsample
+from ddecon.report.fit.terms import ALPHA, Term
+
+#: Of more terms than this, those with the most hits are shown.
+_MOST_TERMS = 4
+
+
+@dataclass
+class Evidence:
+    """A fit, and the matrix that it was made from if that is at hand."""
+
+    fit: xr.Dataset
+    y: xr.DataArray | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.fit, xr.Dataset) or "loadings" not in self.fit:
+            raise InputError("Expected the result of ddecon.fit, or one reopened with ddecon.open_result.")
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The terms that get figures."""
+        padj = self.fit["padj"].to_numpy()
+        ranked = np.argsort(-np.sum(padj < ALPHA, axis=0), kind="stable")[:_MOST_TERMS]
+        shown = [column for column in sorted(ranked) if np.isfinite(padj[:, column]).any()]
+        return [Term(self.fit, name) for name in self.fit.indexes["term"][shown]]
+
+    @cached_property
+    def untested(self) -> pd.Series:
+        """How many features were left out for each reason."""
+        status = self.fit["status"].to_numpy()
+        return pd.Series(status[status != "ok"].astype(object)).value_counts()
+
+    @property
+    def tested(self) -> int:
+        """How many features were tested."""
+        return int(self.fit.sizes["feature"] - self.untested.sum())
+
+    @cached_property
+    def associations(self) -> Associations:
+        """Of the factors with the known covariates."""
+        return associations(self.fit)
+
+    @cached_property
+    def overlap(self) -> tuple[Floats, float]:
+        """Of each factor, and of all together, with the primary terms."""
+        return overlap(self.fit)
+
+    @cached_property
+    def primary(self) -> list[str]:
+        """The covariates that the primary terms name."""
+        return primary_covariates(self.fit)
+
+    @cached_property
+    def suspects(self) -> pd.DataFrame:
+        """The other covariates that some factor follows, the closest first."""
+        return self.associations.strongest().drop(self.primary, errors="ignore")
+
+    @cached_property
+    def subsample(self) -> Subsample | None:
+        """`None` without the matrix."""
+        return None if self.y is None or not self.tested else Subsample.of(self.y, self.fit)
+
+    @cached_property
+    def components(self) -> tuple[Components, Components]:
+        """Before and after."""
+        if not self.subsample:
+            raise InputError("The samples' components need the matrix that was fitted.")
+        return self.subsample.components()
+
+    def samples(self, covariate: str | None, *, adjusted: bool) -> Chart:
+        """The samples on their top components, coloured by a covariate."""
+        table, title = known_covariates(self.fit), "After" if adjusted else "Before"
+        title = title if self.fit.sizes["factor"] else "Samples"
+        if covariate is None:
+            return samples(title, self.components[adjusted], pd.Series(np.nan, table.index), labels=False)
+        check_choice("covariate", covariate, table)
+        column = table[covariate]
+        labels = covariate in self.associations.labels or column.nunique() <= 4
+        return samples(
+            f"{title}, by {shortened(covariate)}", self.components[adjusted], column, labels=labels
+        )

@@ -1,0 +1,174 @@
+"""The report on a fit, as answers to the questions that people ask of one."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import xarray as xr
+
+from ddecon.errors import InputError
+from ddecon.prepare.matrix import feature_table
+from ddecon.report.citations import paragraph
+from ddecon.report.fit import count, covariates, findings, methods, terms
+from ddecon.report.fit.evidence import Evidence
+from ddecon.report.fit.terms import ALPHA, Term
+from ddecon.report.page import Figure, Part, Report, Section, Table
+from ddecon.report.words import counted, joined
+
+_TOP_FEATURES, _ANNOTATIONS = 15, 2
+
+
+def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, str]) -> Report:
+    """Without the matrix, the two figures that need it are left out."""
+    evidence = Evidence(fit, y)
+    protected = bool(evidence.terms and fit.sizes["factor"])
+    sections = [
+        Section("How many factors?", list(_how_many(evidence))),
+        Section("What are the factors?", list(_what(evidence))),
+        Section(
+            "Did it remove my biology?" if protected else "The samples", list(_biology(evidence, protected))
+        ),
+        *(Section(f"Results for {term.label}", list(_results(term))) for term in evidence.terms),
+    ]
+    return Report(
+        f"Features that respond to {fit.attrs['primary']}" if fit.attrs["primary"] else "Hidden factors",
+        findings.findings(evidence),
+        findings.attention(evidence),
+        [section for section in sections if section.parts],
+        *paragraph(methods.sentences(evidence), versions),
+    )
+
+
+def _how_many(evidence: Evidence) -> Iterator[Part]:
+    fit, charts, captions = evidence.fit, [], []
+    if fit.sizes["component"]:
+        charts.append(count.spectrum(fit))
+        captions.append(_spectrum_caption(fit))
+    if (part := evidence.subsample) and evidence.terms and fit.attrs["method"] != "none":
+        try:
+            charts.append(count.hits(part.swept(), fit, estimated=part.scale > 1))
+        except InputError as error:
+            yield f"Other counts could not be tried. {error}"
+        else:
+            test = " of the joint test" * ("F" in fit)
+            captions.append(
+                f"If the hits{test} level off around the chosen count, the exact choice matters little."
+            )
+            if part.scale > 1:
+                captions.append(
+                    f"The curve is scaled up from {len(part.y):,} evenly spaced features, so it is rough where hits "
+                    "are few; “ddecon sweep” gives the exact one."
+                )
+    if charts:
+        yield Figure(charts, " ".join(captions))
+
+
+def _spectrum_caption(fit: xr.Dataset) -> str:
+    nulls = fit["spectrum_null"].to_numpy()
+    if not len(nulls):
+        return "The spectrum is that of the residuals from the design. It has no null, as no permutations were run."
+    text = (
+        "A component of the residuals is a factor if it stands above the null, here the median of "
+        f"{counted(len(nulls), 'shuffle')} of every feature."
+    )
+    chosen = slice(fit.sizes["factor"])
+    if not np.all(fit["spectrum"].to_numpy()[chosen] > np.median(nulls[:, chosen], axis=0)):
+        text += " Strong factors lift the null, so those below it that tower over the rest are counted too."
+    return text
+
+
+def _what(evidence: Evidence) -> Iterator[Part]:
+    fit, found = evidence.fit, evidence.associations
+    if not fit.sizes["factor"]:
+        return
+    if len(found.r2):
+        caption = (
+            "A number marks a tie that is beyond chance, at an FDR of 5%; R² is adjusted for the number of levels. A factor that follows a batch or a date is "
+            "technical; one that follows nothing is a source of variation that was not recorded."
+        )
+        if evidence.primary:
+            caption += f" Other covariates count only for what they add to {joined(evidence.primary)}."
+        if labels := [name for name in found.r2.index if name in found.labels]:
+            caption += f" Taken as categories: {joined(labels, 8)}."
+        if found.unused:
+            caption += f" Not shown, as they can add nothing: {joined(found.unused, 8)}."
+        if len(found.r2) > covariates.MOST_COVARIATES:
+            caption += f" These are the {covariates.MOST_COVARIATES} closest of {len(found.r2):,} covariates."
+        if fit.sizes["factor"] > covariates.MOST_FACTORS:
+            caption += f" These are the first {covariates.MOST_FACTORS} factors."
+        yield Figure([covariates.heat_map(found)], caption)
+    if not set(found.r2.index) - set(evidence.primary):
+        yield "Add what you know of the samples, such as batch, date or quality, to the sample table to see what the factors follow."
+    if evidence.subsample and len(evidence.suspects):
+        name = evidence.suspects.index[0]
+        yield _samples(
+            evidence, name, f"Grouping by {name} should fade, except where it goes with the design."
+        )
+
+
+def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Part]:
+    fit, primary = evidence.fit, evidence.fit.attrs["primary"]
+    if adjusted and (shared := min(evidence.overlap[1], 1 - 1e-12)) < 0.005:
+        yield f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as they were."
+    elif adjusted:
+        yield (
+            f"The factors share {'up to ' if 'F' in fit else ''}{shared:.0%} of the variance of {primary}. The tests "
+            f"use only the rest, which makes standard errors {(1 - shared) ** -0.5:,.1f} times as wide as with "
+            "unrelated factors. An effect that follows a factor's pattern across the features is taken for "
+            "confounding and removed; any other is kept."
+        )
+    if evidence.subsample:
+        reading = (
+            f"Differences along {primary} are kept, those that arise by chance included, so a clean split is no "
+            "evidence in itself. The tests below are."
+        )
+        yield _samples(evidence, next(iter(evidence.primary), None), reading if adjusted else "")
+    elif evidence.y is None:
+        yield "With the matrix, as in ddecon.make_report(fit, y), the report also shows the samples and the hits for other counts."
+
+
+def _samples(evidence: Evidence, covariate: str | None, reading: str) -> Figure:
+    assert evidence.subsample
+    sides = (False, True) if evidence.fit.sizes["factor"] else (False,)
+    source = "all" if evidence.subsample.scale == 1 else f"{len(evidence.subsample.y):,} evenly spaced"
+    when = ", before and after the factors are removed" * (len(sides) > 1)
+    caption = f"Samples on the top principal components of {source} features, standardised{when}. {reading}"
+    return Figure([evidence.samples(covariate, adjusted=side) for side in sides], caption)
+
+
+def _results(term: Term) -> Iterator[Part]:
+    sides = "Before is a regression without the factors, and after is this fit. " * term.adjusted
+    yield Figure(
+        [terms.histogram(term), terms.qq(term)],
+        f"{sides}Sound p-values are flat but for a peak at zero, and leave the dashed line only in the tail. "
+        "λ is the median test statistic over its value by chance.",
+    )
+    caption = f"Hits at an FDR of {ALPHA:.0%} are coloured. Grey is darker where features crowd."
+    if term.adjusted:
+        caption += (
+            " The dashed line is the effect that a feature's loadings alone would give it; its adjusted effect is "
+            "its height above that line."
+        )
+    yield Figure([terms.volcano(term), *([terms.correction(term)] if term.adjusted else [])], caption)
+    yield _top_features(term)
+
+
+def _top_features(term: Term) -> Table:
+    best = term.best(_TOP_FEATURES)
+    notes = feature_table(term.fit[["n"]].isel(feature=term.rows[best]))
+    notes = notes.select_dtypes(["object", "category", "string"]).iloc[:, :_ANNOTATIONS]
+    # The space keeps an annotation's heading apart from ours, which it might equal.
+    frame = notes.add_suffix(" ").reset_index()
+    headings = {"feature": "Feature", **{name: name for name in frame.columns[1:]}}
+    numbers = {
+        "beta": "Effect",
+        "se": "SE",
+        **({"beta_unadjusted": "Effect before"} if term.adjusted else {}),
+    }
+    numbers |= {"pvalue": "P-value", "padj": "Adjusted p"}
+    frame = frame.assign(**{name: term[name][best] for name in numbers})
+    none = "" if term.called.any() else f" None is a hit at an FDR of {ALPHA:.0%}."
+    return Table.of(
+        frame,
+        headings | numbers,
+        f"The smallest p-values of the term {term.name}. Effects are in {term.units}.{none}",
+    )

@@ -1,0 +1,166 @@
+"""What needs the matrix itself. It is taken from a bounded part, so its cost does not grow with the features."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ddecon.arrays import Floats, Ints
+from ddecon.engine.blas import blas_threads
+from ddecon.engine.blocks import take_rows
+from ddecon.engine.context import using
+from ddecon.engine.source import source_of
+from ddecon.errors import InputError, listed
+from ddecon.factors.sweep import sweep
+from ddecon.kernels.eigen import Krylov, fix_signs
+from ddecon.kernels.regression import project_out
+from ddecon.prepare.matrix import as_matrix, take_samples
+from ddecon.prepare.transform import transformed
+
+#: A subsample has about this many values, in no fewer and no more features than these.
+_VALUES, _FEWEST, _MOST = 2_000_000, 500, 5000
+#: Of a stored matrix, this many evenly spaced chunks are read, or as many as hold the features wanted.
+_CHUNKS = 16
+_COUNTS = 7
+#: An outlier's mean squared residual is this many times the median sample's, and this many MADs above it.
+_OUTLYING = (3, 8)
+
+
+@dataclass(frozen=True)
+class Components:
+    """The top two principal components."""
+
+    scores: Floats
+    """Samples × 2, each with unit variance."""
+    shares: Floats
+
+
+@dataclass(frozen=True)
+class Subsample:
+    """Some features, on the fit's scale and with the fit's samples."""
+
+    y: xr.DataArray
+    fit: xr.Dataset
+    """The fit, for these features only."""
+    scale: float
+    """The fit's tested features for each one here. It is 1 if none is left out."""
+
+    @classmethod
+    def of(cls, y: xr.DataArray, fit: xr.Dataset) -> "Subsample":
+        """Read evenly spaced features of the matrix that was fitted."""
+        y = _matched(y, fit)
+        tested = np.isfinite(fit["df"].to_numpy())
+        rows = _rows(y, np.flatnonzero(tested))
+        if "control" in fit:
+            rows = np.union1d(rows, _spaced(np.flatnonzero(fit["control"].to_numpy() & tested), _FEWEST))
+        part = fit.isel(feature=rows)
+        coords = {
+            name: c.variable for name, c in part.coords.items() if c.dims in (("feature",), ("sample",))
+        }
+        with using(checkpoints=None):
+            own = xr.DataArray(take_rows(y.data, rows), coords, y.dims, attrs=y.attrs)
+        with _aside():
+            own = transformed(own, fit.attrs["transform"])
+            own = own.copy(deep=False, data=take_rows(own.data, np.arange(len(own))))
+        return cls(own, part, float(tested.sum() / max(1, tested[rows].sum())))
+
+    @cached_property
+    def _standardised(self) -> tuple[Floats, Floats]:
+        """The tested features, centred and scaled, with zero for gaps; and the factors' part in each value."""
+        tested = np.isfinite(self.fit["df"].to_numpy())
+        values = self.y.to_numpy()[tested].astype(float)
+        seen = np.isfinite(values)
+        values = np.where(seen, values - np.mean(values, axis=1, keepdims=True, where=seen), 0)
+        sd = values.std(axis=1, keepdims=True)
+        return values / sd, self.fit["loadings"].to_numpy()[tested] / sd @ self.fit[
+            "factors"
+        ].to_numpy().T * seen
+
+    def components(self) -> tuple[Components, Components]:
+        """Before and after the factors are removed. Features keep the scale that they had before."""
+        values, hidden = self._standardised
+        return _components(values), _components(values - hidden)
+
+    def outliers(self) -> pd.Series:
+        """Samples that the design fits far worse than others, with their mean squared residual over the median."""
+        values, basis = self._standardised[0], np.linalg.qr(self.fit["design"].to_numpy())[0]
+        room = (1 - np.vecdot(basis, basis)) * np.count_nonzero(values, axis=0)
+        squares = np.sum(project_out(values.T, basis) ** 2, axis=1)
+        ratios = pd.Series(squares / np.where(room > 1e-6, room, np.nan), self.fit.indexes["sample"])
+        ratios /= ratios.median()
+        limit = max(_OUTLYING[0], 1 + _OUTLYING[1] * (ratios - 1).abs().median())
+        return ratios[ratios > limit].sort_values(ascending=False)
+
+    def swept(self) -> xr.Dataset:
+        """The hits for counts from none to well past the fit's, scaled up to all features."""
+        attrs = self.fit.attrs
+        chosen, controls = (
+            attrs["n_factors"],
+            self.fit["control"].to_numpy() if "control" in self.fit else None,
+        )
+        most = min(attrs["most_factors"], len(self._standardised[0]) - 2, attrs.get("controls", np.inf))
+        last = min(most, chosen + max(4, chosen // 2))
+        step = max(1, -(-last // _COUNTS))
+        counts = {0, *range(chosen % step, last + 1, step)}
+        options = {name: attrs.get(name) for name in ("primary", "adjust", "method", "seed", "missing")}
+        with _aside():
+            found = sweep(
+                self.y, counts=counts, controls=controls, moderate=bool(attrs["moderated"]), **options
+            )
+        return found.assign(hits=found["hits"] * self.scale)
+
+
+def _matched(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
+    y, samples = as_matrix(y), fit.indexes["sample"]
+    if len(absent := samples.difference(y.indexes["sample"])):
+        raise InputError(
+            f"The matrix lacks the fit's samples {listed(absent)}. Give the matrix that was fitted."
+        )
+    if not y.indexes["feature"].equals(fit.indexes["feature"]):
+        raise InputError("The matrix and the fit differ in their features. Give the matrix that was fitted.")
+    return take_samples(y, samples)
+
+
+def _rows(y: xr.DataArray, tested: Ints) -> Ints:
+    wanted = int(np.clip(_VALUES // y.shape[1], _FEWEST, _MOST))
+    if len(y) <= wanted:
+        return np.arange(len(y))  # with the untested, which count towards library sizes
+    source = source_of(y.data)
+    height = source.rows if source else max(y.data.chunks[0])
+    if height > 1:
+        chunks = np.flatnonzero(np.bincount(tested // height))
+        share = len(chunks) * wanted / max(1, len(tested))
+        tested = tested[np.isin(tested // height, _spaced(chunks, max(_CHUNKS, int(share) + 1)))]
+    return _spaced(tested, wanted)
+
+
+def _spaced(items: Ints, most: int) -> Ints:
+    return items if len(items) <= most else items[((np.arange(most) + 0.5) * len(items) / most).astype(int)]
+
+
+def _components(values: Floats) -> Components:
+    samples = values.shape[1]
+    krylov = Krylov(np.full((samples, 1), samples**-0.5), 4, seed=0)
+    for _ in range(8):
+        if not krylov.exhausted:
+            krylov.absorb(values.T @ (values @ krylov.block))
+    total = np.vdot(values, values) - np.sum(values.sum(axis=1) ** 2) / samples
+    return Components(fix_signs(krylov.vectors(2)[0]) * np.sqrt(samples - 1), krylov.values[:2] / total)
+
+
+@contextmanager
+def _aside() -> Iterator[None]:
+    """Work in this thread, and keep the notes, timings and checkpoints of a subsample out of the run's."""
+    logger = logging.getLogger("ddecon")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with blas_threads(1), using(nested=True, timings=None, checkpoints=None, memory=None):
+            yield
+    finally:
+        logger.setLevel(level)

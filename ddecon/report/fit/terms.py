@@ -1,0 +1,173 @@
+"""One term's tests before and after the factors are allowed for, and their figures."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+from scipy.special import chdtri
+
+from ddecon.arrays import Bools, Floats
+from ddecon.errors import InputError, check_choice
+from ddecon.factors.inference import two_sided
+from ddecon.prepare.matrix import sample_table
+from ddecon.report.chart import Axis, Chart, Mark, Points
+from ddecon.report.colours import AFTER, BEFORE, BLUE, INK, RED
+from ddecon.report.marks import cloud, guide, histograms, scatter, tags
+
+ALPHA = 0.05
+_UNITS = {"log2": "log₂ units", "logcpm": "log₂ CPM", "logit": "M-values", "rank-normal": "SDs"}
+_SMALLEST = 1e-300
+
+
+@dataclass(frozen=True)
+class Pvalues:
+    """P-values in rising order."""
+
+    values: Floats
+
+    @property
+    def inflation(self) -> float:
+        """λ: the median χ² over that of a null."""
+        return float(chdtri(1, max(np.median(self.values), _SMALLEST)) / chdtri(1, 0.5))
+
+    @cached_property
+    def hits(self) -> int:
+        """How many Benjamini and Hochberg's rule would call."""
+        ranks = np.arange(1, len(self.values) + 1)
+        return int(ranks[self.values * len(ranks) < ALPHA * ranks].max(initial=0))
+
+    def heights(self, edges: Floats) -> Floats:
+        """The number in each bin."""
+        return np.diff([0, *np.searchsorted(self.values, edges[1:-1]), len(self.values)]).astype(float)
+
+    def quantiles(self) -> tuple[Floats, Floats]:
+        """Expected and observed −log₁₀ p, for all of the smallest and ever fewer of the rest."""
+        ranks = np.unique(np.geomspace(1, len(self.values), 400).round().astype(int))
+        return -np.log10((ranks - 0.5) / len(self.values)), _height(self.values[ranks - 1])
+
+
+class Term:
+    """The features that were tested for one term."""
+
+    def __init__(self, fit: xr.Dataset, name: str | None = None) -> None:
+        terms = list(fit.indexes["term"])
+        if not terms:
+            raise InputError("This fit has no primary variable, so it has no tests to show.")
+        self.fit, self.name = fit, terms[0] if name is None else name
+        check_choice("term", self.name, terms)
+        self._column = terms.index(self.name)
+        self.rows = np.flatnonzero(np.isfinite(fit["pvalue"].to_numpy()[:, self._column]))
+        if not len(self.rows):
+            raise InputError(f"No feature could be tested for {self.name!r}.")
+        self.adjusted = bool(fit.sizes["factor"])
+        self.units = _UNITS.get(fit.attrs["transform"], "the matrix's units")
+
+    def __getitem__(self, variable: str) -> Floats:
+        values = self.fit[variable].to_numpy()[:, self._column]
+        return values if len(values) == len(self.rows) else values[self.rows]
+
+    @cached_property
+    def label(self) -> str:
+        """The term in words: `case against control` for `status[T.case]`."""
+        table = sample_table(self.fit)
+        parts = re.fullmatch(r"(.+?)\[T\.(.+)]", self.name)
+        if not parts or parts[1] not in table or "]:" in self.name:
+            return str(self.name)
+        design = self.fit["design"].to_pandas()
+        own = design.loc[
+            :, design.columns.str.startswith(f"{parts[1]}[T.") & self.fit["is_primary"].to_numpy()
+        ]
+        reference = table[parts[1]][~own.any(axis=1)].iloc[0]
+        levels = f"{parts[2]} against {str(reference).removesuffix('.0')}"
+        several = self.fit["is_primary"].sum() > own.shape[1]
+        return f"{parts[1]} {levels}" if several or len(parts[2]) < 3 else levels
+
+    @cached_property
+    def after(self) -> Pvalues:
+        """The fit's own."""
+        return Pvalues(np.sort(self["pvalue"]))
+
+    @cached_property
+    def before(self) -> Pvalues:
+        """Ordinary least squares on the design alone."""
+        df = self.fit["n"].to_numpy()[self.rows] - float(self.fit.sizes["column"])
+        pvalues = two_sided(self["t_unadjusted"], df.clip(min=1))
+        return Pvalues(np.sort(pvalues[np.isfinite(pvalues)]))
+
+    @cached_property
+    def called(self) -> Bools:
+        """The hits."""
+        return self["padj"] < ALPHA
+
+    def best(self, count: int) -> np.ndarray:
+        """The places of the smallest p-values, the smallest first. Those that underflowed are in order of t."""
+        near = np.flatnonzero(self["pvalue"] <= self.after.values[:count][-1])
+        return near[np.lexsort((-np.abs(self["t"][near]), self["pvalue"][near]))][:count]
+
+
+def histogram(term: Term) -> Chart:
+    """P-values, which are flat but for a peak at zero when the tests can be trusted."""
+    edges = np.linspace(0, 1, 21)
+    before, after = term.before.heights(edges) if term.adjusted else None, term.after.heights(edges)
+    marks = histograms(edges, before, after, "After" if term.adjusted else "P-values")
+    marks.append(guide([0, 1], [after.mean()] * 2, "No effects", INK))
+    y = Axis.around("Features", 0, after, after if before is None else before, whole=True)
+    return Chart("P-values", Axis("P-value", 0, 1, edges[::4].tolist()), y, marks)
+
+
+def qq(term: Term) -> Chart:
+    """P-values against those of a null."""
+    expected, observed = term.after.quantiles()
+    name = "After" if term.adjusted else "P-values"
+    points = [Points(expected, observed, AFTER, f"{name}, λ = {term.after.inflation:.2f}", 4)]
+    if term.adjusted:
+        label = f"Before, λ = {term.before.inflation:.2f}"
+        points.insert(0, Points(*term.before.quantiles(), BEFORE, label, 4.5, "triangle"))
+    diagonal = guide([0, expected[0]], [0, expected[0]], "No effects", INK)
+    y = Axis.around("Observed −log₁₀ p", 0, expected, *(mark.y for mark in points))
+    return Chart("QQ plot", Axis.around("Expected −log₁₀ p", 0, expected), y, [*points, diagonal])
+
+
+def volcano(term: Term) -> Chart:
+    """Effects against their evidence."""
+    x, y = term["beta"], _height(term["pvalue"])
+    reach = np.abs(x).max()
+    axes = Axis.around(f"Effect ({term.units})", -reach, reach), Axis.around("−log₁₀ p", 0, y)
+    best = term.best(min(8, int(term.called.sum()))) if term.called.any() else np.empty(0, int)
+    names = tags(x[best], y[best], list(term.fit.indexes["feature"][term.rows[best]]), axes)
+    return Chart("Volcano plot", *axes, [*_features(term, x, y, axes), *names])
+
+
+def correction(term: Term) -> Chart:
+    """Unadjusted effects against loadings. The line is what the factors account for, and is taken away."""
+    if not term.adjusted:
+        raise InputError("This fit has no factors, so it makes no correction.")
+    loadings, y = term.fit["loadings"].to_numpy(), term["beta_unadjusted"]
+    some = slice(None, None, 1 + len(y) // max(2000, 4 * loadings.shape[1]))
+    lean = np.linalg.lstsq(loadings[term.rows[some]], y[some] - term["beta"][some])[0]
+    slope = float(np.linalg.norm(lean))
+    x = (loadings @ (lean / slope) if slope > 1e-9 else loadings[:, 0])[term.rows]
+    which = "the factors, combined" if slope > 1e-9 and len(lean) > 1 else term.fit.indexes["factor"][0]
+    if len(lean) == 1 and lean[0] < -1e-9:
+        x, slope = -x, -slope
+    ends = np.array([x.min(), x.max()])
+    axes = (
+        Axis.around(f"Loading on {which} (per SD)", ends),
+        Axis.around(f"Effect before ({term.units})", y, slope * ends),
+    )
+    marks = [*_features(term, x, y, axes), guide(ends, slope * ends, "Correction", INK)]
+    return Chart("Effects against loadings", *axes, marks)
+
+
+def _features(term: Term, x: Floats, y: Floats, axes: tuple[Axis, Axis]) -> list[Mark]:
+    marks = cloud(x[~term.called], y[~term.called], axes, "Not significant")
+    for side, colour, name in ((term["beta"] < 0, BLUE, "Down"), (term["beta"] > 0, RED, "Up")):
+        if (hits := side & term.called).any():
+            marks.append(scatter(x[hits], y[hits], axes, colour, f"{name} ({hits.sum():,})"))
+    return marks
+
+
+def _height(pvalues: Floats) -> Floats:
+    return -np.log10(pvalues.clip(min=_SMALLEST))

@@ -1,0 +1,108 @@
+"""A report's parts, and the page that they make."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+
+from ddecon.io.paths import Location, locate
+from ddecon.report import svg
+from ddecon.report.chart import Chart, shortened
+from ddecon.report.words import number, probability
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Charts side by side, over one caption."""
+
+    charts: Sequence[Chart]
+    caption: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of text under their headings. The first `names` of them are names, and the rest are numbers."""
+
+    columns: Mapping[str, Sequence[str]]
+    caption: str
+    names: int = 1
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, headings: Mapping[str, str], caption: str) -> "Table":
+        """Some columns of a frame, text first."""
+        columns, names = {}, 0
+        for name, heading in headings.items():
+            values = frame[name]
+            if values.dtype.kind == "f":
+                columns[heading] = list(
+                    map(probability if name.endswith(("pvalue", "padj")) else number, values)
+                )
+            else:
+                columns[heading], names = ["" if pd.isna(v) else shortened(v, 40) for v in values], names + 1
+        return cls(columns, caption, names)
+
+
+Part = str | Figure | Table
+
+
+@dataclass(frozen=True)
+class Section:
+    """A question, and the paragraphs, figures and tables that answer it."""
+
+    title: str
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What a result says and whether to trust it. It shows in a notebook, and prints as its opening sentences."""
+
+    title: str
+    findings: Sequence[str]
+    attention: Sequence[str]
+    """What should be looked into before the result is used."""
+    sections: Sequence[Section]
+    methods: str
+    """A paragraph for a manuscript."""
+    references: Sequence[str]
+    notes: Sequence[str] = ()
+    """What the run said as it went."""
+    provenance: Mapping[str, str] = field(default_factory=dict)
+
+    def html(self) -> str:
+        """The page, which needs no other file and runs no script."""
+        return str(_template().render(report=self))
+
+    def save(self, path: Location) -> None:
+        """Write the page to a path or URL."""
+        filesystem, inner = locate(path)
+        filesystem.pipe_file(inner, self.html().encode())
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.findings, *self.notes, *(f"Attention: {line}" for line in self.attention)])
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's style from the notebook, and the notebook's MathJax from the page.
+        frame = 'sandbox title="ddecon report" style="width:100%;height:720px;border:0"'
+        return f'<div><iframe {frame} srcdoc="{escape(self.html())}"></iframe></div>'
+
+
+@cache
+def _template() -> Any:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    here = files("ddecon.report")
+    helpers = {
+        "drawing": svg.drawing,
+        "key": svg.key,
+        "zip": zip,
+        "style": (here / "page.css").read_text("utf-8"),
+    }
+    return environment.from_string((here / "page.html").read_text("utf-8"), helpers)

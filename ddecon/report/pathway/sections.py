@@ -1,0 +1,138 @@
+"""The report on `dsep`, `sembap` or `sem`."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from ddecon.report.citations import paragraph
+from ddecon.report.page import Figure, Part, Report, Section, Table
+from ddecon.report.pathway import findings, graph, methods, quality
+from ddecon.report.pathway.analysis import Analysis
+from ddecon.report.words import counted, number
+
+_ROWS, _MOST_EDITS = 12, 30
+_TESTS = {"pvalue": "P-value", "padj": "Adjusted p"}
+
+
+def pathway_report(analysis: Analysis, versions: Mapping[str, str]) -> Report:
+    """A section for each thing that the analysis computed."""
+    sections = [
+        Section("The pathway and the data", list(_pathway(analysis))),
+        Section("Does it fit?", list(_fit(analysis))),
+        Section("Where do the groups differ?", list(_groups(analysis))),
+        Section("What is left over?", list(_bowfree(analysis))),
+        Section("Edits to the graph", list(_edits(analysis))),
+    ]
+    return Report(
+        "Does the pathway explain the data?",
+        findings.findings(analysis),
+        findings.attention(analysis),
+        [section for section in sections if section.parts],
+        *paragraph(methods.sentences(analysis), versions),
+    )
+
+
+def _pathway(analysis: Analysis) -> Iterator[Part]:
+    caption = "Causes are on the left of their effects."
+    whole = graph.is_small(analysis)
+    if not whole:
+        ends = "differ most between the groups" if "t" in analysis.nodes else "have the most bow-free edges"
+        yield (
+            f"With {counted(len(analysis.nodes), 'node')} and {counted(len(analysis.edges), 'edge')}, the pathway is too "
+            f"large to draw. Here are {counted(len(graph.drawn_part(analysis)[1]), 'edge')}, chosen for {'their strength and for ' if analysis.model else ''}"
+            f"ends that {ends}. All of it is in pathway.graphml, which Cytoscape opens."
+        )
+    if analysis.model:
+        caption += " An edge is significant if its adjusted p-value is below 0.05."
+    if "t" in analysis.nodes:
+        caption += " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction too."
+    if len(analysis.bowfree) > graph.MOST_BOWFREE or (len(analysis.bowfree) and not whole):
+        caption += (
+            f" Of {len(analysis.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
+        )
+    yield Figure([graph.pathway(analysis)], caption)
+    if analysis.model and len(analysis.edges) and not whole:
+        columns = {"source": "From", "target": "To", "beta": "Coefficient", "se": "SE", **_TESTS}
+        yield Table.of(_top(analysis.edges, "t"), columns, "The best-supported edges, on standardised data.")
+
+
+def _fit(analysis: Analysis) -> Iterator[Part]:
+    model, before = analysis.model, analysis.unadjusted
+    if not model:
+        return
+    fits = {"Before": before, "After": model} if before else {"Value": model}
+    columns = {"Index": [index.name for index in quality.INDICES.values()]}
+    columns |= {name: list(map(number, quality.index_values(fit).values())) for name, fit in fits.items()}
+    columns["Usual cut-off"] = [f"below {index.cutoff:g}" for index in quality.INDICES.values()]
+    sides = ""
+    if before:
+        sides = " Before and after are without and with the " + (
+            "adjustment." if analysis.bap else "bow-free edges."
+        )
+    singular = " A dash is an index that does not exist, as with more nodes than samples."
+    caption = f"The cut-offs are conventions, not tests.{sides}"
+    yield Table(columns, caption + (singular if "–" in columns[list(fits)[-1]] else ""))
+    yield Figure(
+        [quality.indices(model, before), quality.spread(model, before)],
+        "A residual correlation is what is observed for two nodes less what the fitted pathway implies. "
+        "In a good fit they crowd around zero, and SRMR is their root mean square.",
+    )
+    nodes = quality.worst_nodes(before or model)
+    which = (
+        "all nodes" if len(nodes) == len(analysis.nodes) else f"the {len(nodes)} nodes that had the largest"
+    )
+    yield Figure(
+        [
+            quality.residual_map(name if before else "Residual correlations by node", fit, nodes)
+            for name, fit in fits.items()
+        ],
+        f"Residual correlations of {which}. A block of one colour is a set of nodes with a hidden common cause.",
+    )
+
+
+def _groups(analysis: Analysis) -> Iterator[Part]:
+    if "t" not in analysis.nodes:
+        return
+    facts, nodes = analysis.facts, analysis.nodes
+    columns = {"node": "Node", "beta": "Shift (SDs)", "se": "SE"}
+    if analysis.unadjusted:
+        nodes = nodes.assign(before=analysis.unadjusted.nodes.set_index("node")["beta"])
+        columns["before"] = "Shift before"
+    contrast = f"{facts['group']} = {facts['case']} less {facts['control']}"
+    caption = f"The clearest shifts in nodes, given their parents: {contrast}."
+    yield Table.of(_top(nodes.reset_index(), "t"), columns | _TESTS, caption)
+    if len(edges := analysis.edges[analysis.edges["difference_padj"] < 0.05]):
+        columns = {"source": "From", "target": "To", "beta_control": f"In {facts['control']}"}
+        columns |= {"beta_case": f"In {facts['case']}", "difference_padj": "Adjusted p"}
+        caption = f"Edges whose coefficient differs between the groups ({len(edges):,} in all)."
+        yield Table.of(_top(edges, "difference_t"), columns, caption)
+    elif len(analysis.edges):
+        yield "No edge's coefficient differs between the groups, after correction."
+
+
+def _bowfree(analysis: Analysis) -> Iterator[Part]:
+    if not len(analysis.bowfree):
+        return
+    hubs = analysis.degrees.nlargest(5)
+    yield f"The nodes with the most bow-free edges are {', '.join(f'{node} ({count:,})' for node, count in hubs[hubs > 0].items())}."
+    known = {"a": "Node", "b": "With", "r": "Correlation", "precision": "Precision", **_TESTS}
+    columns = {name: heading for name, heading in known.items() if name in analysis.bowfree}
+    caption = f"The strongest of {counted(len(analysis.bowfree), 'bow-free edge')}. Correlations are given both nodes' parents."
+    yield Table.of(analysis.strongest(_ROWS), columns, caption)
+
+
+def _edits(analysis: Analysis) -> Iterator[Part]:
+    table = analysis.edits.table()
+    if not len(table):
+        yield "None: the graph is acyclic, and the matrix has all of its nodes."
+        return
+    names = table["source"].where(
+        table["kind"] == "node", table["source"] + " → " + table["target"].fillna("")
+    )
+    for (kind, reason), lost in names.groupby([table["kind"], table["reason"]], sort=False):
+        rest = f", and {len(lost) - _MOST_EDITS:,} more in dropped.tsv" if len(lost) > _MOST_EDITS else ""
+        yield f"Left out {counted(len(lost), kind)} ({reason}): {', '.join(lost[:_MOST_EDITS])}{rest}."
+
+
+def _top(table: pd.DataFrame, statistic: str) -> pd.DataFrame:
+    return table.loc[table[statistic].abs().nlargest(_ROWS).index]

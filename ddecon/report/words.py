@@ -1,0 +1,37 @@
+"""Numbers and lists as a reader would write them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def counted(count: float, noun: str) -> str:
+    """Such as `no features`, `1 feature` and `1,200 features`."""
+    return f"{f'{count:,.0f}' if count else 'no'} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(items: Iterable[object], most: int = 5) -> str:
+    """Such as `a, b and c`, or `a, b and 7 more`."""
+    names = list(map(str, items))
+    if len(names) > most:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def number(value: float, digits: int = 3) -> str:
+    """A few significant digits, with a power of ten where it is very small. A dash if it does not exist."""
+    if not np.isfinite(value):
+        return "–"
+    if value and abs(value) < 1e-3:
+        mantissa, power = f"{value:.1e}".split("e")
+        text = f"{mantissa}×10{str(int(power)).translate(_SUPERSCRIPTS)}"
+    else:
+        text = f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:#.{digits}g}".rstrip(".")
+    return text.replace("-", "−")
+
+
+def probability(value: float) -> str:
+    """A p-value. One that underflowed is not called zero."""
+    return "<10⁻³⁰⁰" if value < 1e-300 else number(value, 2)
