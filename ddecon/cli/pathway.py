@@ -91,7 +91,7 @@ def sem(
     group: Group = None,
     case: Case = None,
     bowfree: Annotated[
-        str | None, Option(metavar="FILE", help="Pairs whose errors may covary, such as a bowfree.tsv.")
+        str | None, Option(metavar="FILE", help="Pairs whose errors may covary, or a dsep or sembap folder.")
     ] = None,
     correction: Correction = "BH",
     id_map: IdMap = None,
@@ -108,7 +108,7 @@ def sem(
     Examples:
       ddecon sem expr.tsv.gz --graph pathway.tsv --samples samples.csv --group disease --out model
       ddecon sem pathway --group sex --out by-sex
-      ddecon sem expr.tsv.gz --graph pathway.tsv --bowfree pathway/bowfree.tsv --out model
+      ddecon sem expr.tsv.gz --graph pathway.tsv --bowfree pathway --out model
     """
     options = dict(locals())
     from ddecon.io.paths import locate

@@ -13,31 +13,29 @@ from ddecon.io.limits import check_limit
 from ddecon.io.paths import Location, signature
 from ddecon.io.text import XLSX, Row, find_header, open_text, read_rows, read_text
 
-_SOURCES = {"source", "from", "src", "parent", "regulator", "tf", "cause", "a"}
-_TARGETS = {"target", "to", "dest", "child", "targets", "b"}
-_NUMBERED = re.compile(r"(v|x|node|gene|protein|entry|symbol|column|col)[ _.]?([12ab])")
+_SOURCES = {"source", "from", "src", "parent", "regulator", "tf", "cause"}
+_TARGETS = {"target", "to", "dest", "child", "targets"}
+_NUMBERED = re.compile(r"(v|x|node|gene|protein|entry|symbol|column|col)[ _.]?(\d+|[a-z])", re.IGNORECASE)
 _SUFFIX = re.compile(r"[ _.]?(gene|node|genesymbol|symbol|name|id)$")
 
 
 def read_graph(path: Location) -> Any:
-    """Read an edge list (text or .xlsx), SIF, GraphML or KGML file, compressed or not, as a `networkx.DiGraph`.
+    """Read an edge list (text or .xlsx), SIF, GraphML or KGML file as a `networkx.DiGraph`.
 
-    IDs stay text. Undirected GraphML gives a `networkx.Graph`.
+    The file may be compressed. IDs stay text. Undirected GraphML gives a `networkx.Graph`.
     """
     if _is_xml(path):
-        graph = read_xml_graph(path)
-    elif re.search(r"\.sif(\.\w+)?$", str(path), re.IGNORECASE):
-        graph = _read_sif(path)
-    else:
-        graph = _read_edge_list(path)
-    return graph
+        return read_xml_graph(path)
+    if re.search(r"\.sif(\.\w+)?$", str(path), re.IGNORECASE):
+        return _read_sif(path)
+    return _read_edge_list(path)
 
 
 def read_id_map(path: Location) -> list[tuple[str, str]]:
     """The pairs in a two-column table. A header needs no telling apart, since no graph has it as a node."""
     rows = _table(path)
-    if len(rows) > 1 and all(row.cells[0].isdigit() and len(row.cells) == 3 for row in rows[1:]):
-        rows = [Row(row.line, row.cells[-2:]) for row in rows] if _has_row_names(rows) else rows
+    if _has_row_names(rows):
+        rows = [Row(row.line, row.cells[1:]) for row in rows[1:]]
     if wide := next((row for row in rows if len(row.cells) > 2), None):
         raise InputError(
             f"{path}, line {wide.line}: an ID map has two columns, the graph's ID and the matrix's, and this "
@@ -80,7 +78,7 @@ def _is_xml(path: Location) -> bool:
 
 
 def _read_sif(path: Location) -> Any:
-    """A line is a source, a kind of interaction and any number of targets. Tabs, if there are any, separate."""
+    """A line is a source, a kind of interaction and any number of targets. Tabs, if any, separate them."""
     text, graph = read_text(path), nx.DiGraph()
     separator, edges = "\t" if re.search(r"\S *\t *\S", text) else None, 0
     for number, line in enumerate(text.split("\n"), 1):
@@ -102,6 +100,7 @@ def _read_sif(path: Location) -> Any:
 
 
 def _table(path: Location) -> list[Row]:
+    """The rows from the header on, or from the first edge if there is none."""
     rows = [row for row in read_rows(path) if not row.cells[0].startswith("#") or _named_ends(row.cells)]
     if not rows:
         raise InputError(f"{path} is empty.")
@@ -115,13 +114,17 @@ def _read_edge_list(path: Location) -> Any:
     rows = _table(path)
     check_limit(str(path), len(rows), EDGES, "edges")
     header, row_names = rows[0].cells, _has_row_names(rows)
+    if len(rows) > 2 and header[1 - len(rows) :] == [row.cells[0] for row in rows[1:]]:
+        raise InputError(
+            f"{path} is an adjacency matrix. Save it as an edge list: a source and a target a line."
+        )
     if ends := _named_ends(header):
         shift = row_names and bool(header[0]) and len(rows[1].cells) > len(header)
         (source, target), rows = (end + shift for end in ends), rows[1:]
     elif row_names:
         source, target, rows = 1, 2, rows[1:]
     else:
-        source, target = 0, 1
+        source, target, rows = 0, 1, rows[_has_numbered_header(rows) :]
         _check_unlabelled(path, rows)
     graph = nx.DiGraph()
     for line, cells in rows:
@@ -133,21 +136,24 @@ def _read_edge_list(path: Location) -> Any:
                 f"{path}, line {line}: expected a source and a target, and found {listed(cells)}."
             )
         graph.add_edge(first, second) if second else graph.add_node(first)
+    if len(graph) > 1 and not graph.number_of_edges():
+        raise InputError(f"{path} has one column. An edge list has two, the source and the target.")
     return graph
 
 
 def _named_ends(header: list[str]) -> tuple[int, int] | None:
     """The columns that a header calls the source and the target."""
-    found: dict[bool, int] = {}
-    for column, cell in enumerate(header):
-        word = cell.lstrip("# ").lower()
-        stem, numbered = _SUFFIX.sub("", word), _NUMBERED.fullmatch(word)
-        # `a` and `b` head ddecon's own tables. In any other case or place, they are likelier to be nodes.
-        if stem in "ab" and (header[:2] != ["a", "b"] or len(header) == 2):
-            continue
-        if stem in _SOURCES | _TARGETS or (numbered and cell[0] not in "Xx" and not header[0][:1].isdigit()):
-            found.setdefault(stem in _TARGETS or bool(numbered and numbered[2] in "2b"), column)
-    return (found[False], found[True]) if len(found) == 2 else None
+    if header[:2] == ["a", "b"] and header[2:3] in (["r"], ["size"], ["precision"], ["covariance"]):
+        return 0, 1
+    stems = [_SUFFIX.sub("", cell.lstrip("# ").lower()) for cell in header]
+    source, target = ([i for i, stem in enumerate(stems) if stem in words] for words in (_SOURCES, _TARGETS))
+    return (source[0], target[0]) if source and target else None
+
+
+def _has_numbered_header(rows: list[Row]) -> bool:
+    """Whether the first row is like `V1 V2` or `gene_a gene_b`, and the nodes are not named that way."""
+    numbered = [[bool(_NUMBERED.fullmatch(cell)) for cell in row.cells[:2]] for row in rows[:1000]]
+    return len(rows) > 1 and all(numbered[0]) and not any(map(any, numbered[1:]))
 
 
 def _has_row_names(rows: list[Row]) -> bool:
@@ -165,6 +171,6 @@ def _check_unlabelled(path: Location, rows: Iterable[Row]) -> None:
     first, second, third = ({cells[column] for cells in wide} for column in range(3))
     if len(wide) > 1 and not first & second and (first & third or second & third):
         raise InputError(
-            f"Cannot tell which columns of {path} hold the ends of the edges. Head them 'source' and 'target', "
-            "or name the file .sif if the middle column is the kind of interaction."
+            f"Cannot tell which columns of {path} hold the ends of the edges. Head them 'source' and "
+            "'target', or name the file .sif if the middle column is the kind of interaction."
         )

@@ -6,7 +6,7 @@ from ddecon.arrays import Floats
 
 
 class Anderson:
-    """Extrapolates from the last few steps. The caller judges each proposal, and starts afresh on a bad one."""
+    """Extrapolates from the last few steps. The caller judges each proposal."""
 
     def __init__(self, size: int, depth: int) -> None:
         self._images, self._residuals = np.empty((2, depth, size))

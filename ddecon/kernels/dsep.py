@@ -155,7 +155,7 @@ def observed_tests(
 
 @jit
 def _observed_gram(nodes: Ints, filled: Floats, gram: Floats, absent: Bools) -> tuple[Floats, int]:
-    """The Gram matrix of some variables, over the number of samples, less the samples that lack any of them."""
+    """The Gram matrix of some variables over n, without the samples that lack any; and how many are left."""
     size, count = len(nodes), len(filled)
     block, row = np.empty((size, size)), np.empty(size)
     lacking = np.zeros(len(filled), np.bool_)

@@ -21,21 +21,21 @@ class Split(NamedTuple):
     converged: bool
 
 
-def split_precision(s: Floats, sparsity: float, rank: float, tolerance: float = 1e-7, T=1.5) -> Split:
+def split_precision(s: Floats, sparsity: float, rank: float, tolerance: float = 1e-7) -> Split:
     """Minimise tr(S(K − L)) − log det(K − L) + sparsity‖K‖₁ + rank·tr L over L ⪰ 0.
 
     Douglas–Rachford splitting alternates between each part's own proximal map and making them add up.
     """
     values, vectors = np.linalg.eigh(s)
     start = (vectors / (values + 2 * sparsity)) @ vectors.T
-    stride = T * float(np.exp(-2 * np.mean(np.log(values + 2 * sparsity))))
+    stride = 2 * float(np.exp(-2 * np.mean(np.log(values + 2 * sparsity))))
     point = fallback = np.stack([start, start, np.zeros_like(s)])
     mixer, best = Anderson(point.size, 8), np.inf
     for iteration in range(1, _MOST_STEPS + 1):  # noqa: B007
         parts = _proximal(point, s, stride, sparsity, rank)
         excess = (_SIGNS * (2 * parts - point)).mean(axis=0)
         image = parts - _SIGNS * excess
-        gap, mismatch = np.linalg.norm(image - point), (_SIGNS * parts).sum(axis=0)
+        gap, mismatch = float(np.linalg.norm(image - point)), (_SIGNS * parts).sum(axis=0)
         # How far the parts are from adding up, on the data's scale, and how far from stationary.
         primal = np.linalg.norm(s @ mismatch + 2 * sparsity * mismatch)
         dual = np.linalg.norm(image - point + _SIGNS * mismatch / 3) / stride

@@ -1,19 +1,18 @@
 """Sparse precision matrices: maximum likelihood on a given pattern, and the graphical lasso."""
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ddecon.arrays import Bools, Floats, Ints
+from ddecon.kernels.completion import complete
 from ddecon.kernels.sweeps import constrained_sweep, lasso_sweep
 
 #: The root mean square step of a column's entries, or the largest stray partial correlation, at the end.
 _TOLERANCE = 1e-7
+_ROUGH_TOLERANCE = 1e-4
+_LARGEST_EXACT, _LARGE_TOLERANCE = 2000, 1e-3
 _MOST_SWEEPS = 500
-_MOST_STEPS = 2000
-_REMEMBERED_STEPS = 5
 
 
 class Precision(NamedTuple):
@@ -25,10 +24,10 @@ class Precision(NamedTuple):
 
 
 def sweeps_are_cheaper(pattern: Bools) -> bool:
-    """Whether some 15 sweeps, which solve a system per node, beat some 140 inversions of the whole."""
+    """Whether some 25 sweeps, which solve a system per node, beat some 120 inversions of the whole."""
     p, degree = float(len(pattern)), pattern.sum(axis=1).astype(float)
     sweep = np.sum(degree**3 / 45 + 4 * degree**2 + p * degree / 3 + 3 * p)
-    return bool(15 * sweep < 140 * (p**3 / 50 + 15 * p**2 + 3e4))
+    return bool(25 * sweep < 120 * (p**3 / 60 + 25 * p**2 + 2e5))
 
 
 def fit_by_sweeps(s: Floats, pattern: Bools, most: int = _MOST_SWEEPS) -> Precision:
@@ -52,30 +51,19 @@ def fit_by_sweeps(s: Floats, pattern: Bools, most: int = _MOST_SWEEPS) -> Precis
 def fit_by_completion(s: Floats, pattern: Bools) -> Precision:
     """The same estimate for any pattern, from a positive definite `s`, at the cost of an inverse a step.
 
-    It is the inverse of the matrix of largest determinant that equals `s` on the pattern. The other entries
-    are found by L-BFGS, scaled by the Hessian's diagonal. SciPy's cannot step back into the definite cone.
+    It is the inverse of the matrix of largest determinant that equals `s` on the pattern. Single precision
+    does the first part. A large matrix stops once no other pair has a partial correlation of 0.001, far
+    below the sampling error, and keeps those entries, since without them it might not be definite.
     """
-    free = np.triu(~pattern, 1)
-    x = s[free]
-    loss, inverse = _invert(s, free, x)
-    gradient = -inverse[free]
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=_REMEMBERED_STEPS)
-    for iteration in range(_MOST_STEPS):
-        if iteration % 10 == 0:
-            spread = 1 / np.diag(inverse)
-            scale = np.outer(spread, spread)[free].astype(np.float32)
-        if np.max(gradient**2 * scale, initial=0) < _TOLERANCE**2:
-            inverse[free] = 0
-            return Precision(_mirrored(inverse), iteration, True)
-        step = -_two_loops(gradient.astype(np.float32), history, scale)
-        slope = float(gradient @ step)
-        while (trial := _invert(s, free, x + step))[0] > loss + 1e-4 * slope + 1e-13 * (abs(loss) + len(s)):
-            step, slope = step / 2, slope / 2
-        (loss, inverse), previous = trial, gradient
-        x, gradient = x + step, -inverse[free]
-        if (change := (gradient - previous).astype(np.float32)) @ step > 0:
-            history.append((step, change))
-    return Precision(_mirrored(inverse), _MOST_STEPS, False)
+    free, large = np.triu(~pattern, 1), len(s) > _LARGEST_EXACT
+    rough = complete(s.astype(np.float32), free, s[free], _LARGE_TOLERANCE if large else _ROUGH_TOLERANCE)
+    if large and rough.converged:
+        return Precision(rough.inverse.astype(float), rough.iterations, True)
+    start = rough.entries if rough.converged else s[free]
+    fine = complete(s, free, start, _LARGE_TOLERANCE if large else _TOLERANCE)
+    if fine.converged and not large:
+        fine.inverse[free | free.T] = 0
+    return Precision(fine.inverse, rough.iterations + fine.iterations, fine.converged)
 
 
 def graphical_lasso(s: Floats, penalty: float, allowed: Bools) -> Precision:
@@ -98,32 +86,3 @@ def _assemble(w: Floats, rows: Ints, columns: Ints, beta: Floats, sweeps: int, c
     matrix[rows, columns] = half
     matrix[columns, rows] += half
     return Precision(matrix, sweeps, True)
-
-
-def _invert(s: Floats, free: Bools, x: Floats) -> tuple[float, Floats]:
-    """−½ log det of `s` with `x` in its free entries (infinite unless definite), and the inverse's upper half."""
-    w = s.copy()
-    w[free] = x
-    root, failed = lapack.dpotrf(w.T, lower=True, overwrite_a=True, clean=False)
-    if failed:
-        return np.inf, w
-    loss = -float(np.log(np.diag(root)).sum())
-    return loss, lapack.dpotri(root, lower=True, overwrite_c=True)[0].T
-
-
-def _two_loops(q: Floats, history: deque[tuple[Floats, Floats]], scale: Floats) -> Floats:
-    """Multiply by the L-BFGS inverse Hessian, in place."""
-    curvatures, weights = [step @ change for step, change in history], []
-    for (step, change), curvature in zip(reversed(history), reversed(curvatures), strict=True):
-        weights.append(step @ q / curvature)
-        q -= weights[-1] * change
-    q *= scale
-    if history:
-        q *= curvatures[-1] / (history[-1][1] ** 2 @ scale)
-    for (step, change), curvature in zip(history, curvatures, strict=True):
-        q += (weights.pop() - change @ q / curvature) * step
-    return q
-
-
-def _mirrored(upper: Floats) -> Floats:
-    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)

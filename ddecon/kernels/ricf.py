@@ -29,11 +29,11 @@ def fit_paths(s: Floats, parents: Bools, spouses: Bools, tolerance: float = 1e-8
     root = np.ascontiguousarray(np.linalg.cholesky(s))
     free = np.stack([parents, spouses | np.eye(len(s), dtype=bool)])
     model = np.stack([np.zeros_like(s), np.diag(np.diag(s))])
-    _sweep(*model, root, *_state(model, root)[1:], parents, np.zeros_like(spouses))
+    _sweep(model[0], model[1], root, *_state(model, root)[1:], parents, np.zeros_like(spouses))
     mixer, state = Anderson(int(free.sum()), 10), _state(model, root)
     for sweep in range(1, most + 1):
         point = model[free]
-        loss = state[0] + _sweep(*model, root, *state[1:], parents, spouses)
+        loss = state[0] + _sweep(model[0], model[1], root, *state[1:], parents, spouses)
         image = model[free]
         if np.abs(image - point).max() < tolerance:
             return Paths(model[0], model[1], sweep, True)
@@ -84,7 +84,7 @@ def _state(model: Floats, root: Floats) -> tuple[float, Floats, Floats]:
 def _sweep(
     b: Floats, errors: Floats, root: Floats, inverse: Floats, pseudo: Floats, parents: Bools, spouses: Bools
 ) -> float:
-    """Refit each node given the others, on variables whose Gram matrix is S. Returns the change in the loss."""
+    """Refit each node given the others, on variables whose Gram matrix is S. Returns the loss's change."""
     p, change = len(b), 0.0
     for i in range(p):
         above, beside = np.flatnonzero(parents[i]), np.flatnonzero(spouses[i])

@@ -84,7 +84,7 @@ def as_graph(graph: Graph, id_map: IdMap = None, *, directed: bool = True) -> An
 
 
 def make_dag(graph: Any, dropped: Mapping[str, str], correlation: Callable[[], Floats]) -> Dag:
-    """Leave out the `dropped` nodes, self-loops, mutual pairs, and the least correlated edge of each cycle."""
+    """Leave out the `dropped` nodes, self-loops, mutual pairs, and each cycle's least correlated edge."""
     place = {node: i for i, node in enumerate(node for node in graph if node not in dropped)}
     edits, kept = Edits(list(dropped.items())), []
     successors = dict(graph.adjacency())

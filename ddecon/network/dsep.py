@@ -56,10 +56,10 @@ def dsep(
 
     Returns
     -------
-    A row for each test: `a`, `b`, the `size` of the conditioning set, the partial correlation `r`, `pvalue` and
-    `padj`, and `n` where values are missing. A singular test has NaNs. `attrs` holds the counts of `tested`,
-    `skipped` and `singular` pairs, the global test (`statistic`, `df`, `pvalue`, `nlog10P`), `dropped_nodes`
-    and `dropped_edges`.
+    A row for each test: `a`, `b`, the `size` of the conditioning set, the partial correlation `r`, `pvalue`
+    and `padj`, and `n` where values are missing. A singular test has NaNs. `attrs` holds the counts of
+    `tested`, `skipped` and `singular` pairs, the global test (`statistic`, `df`, `pvalue`, `nlog10P`),
+    `dropped_nodes` and `dropped_edges`.
     """
     check_tests(cmax, tolerance, correction)
     pathway = load_pathway(y, graph, group=group, missing=missing, id_map=id_map, transform=transform)
@@ -115,7 +115,7 @@ def basis_tests(
 
 def named_tests(dag: Dag, columns: Columns, summary: dict[str, Any]) -> pd.DataFrame:
     """Put names to the tests."""
-    names = pd.Series(dag.names).array
+    names = pd.Series(dag.names).values  # objects or Arrow strings, whichever this pandas prefers
     table = pd.DataFrame(columns | {end: names.take(columns[end]) for end in "ab"}, copy=False)
     table.attrs = dict(summary)
     return table

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ddecon.arrays import Bools, Floats, Ints
+from ddecon.engine.checkpoint import remembered
 from ddecon.kernels.communities import components
 from ddecon.kernels.ricf import coefficient_variances, fit_paths
 from ddecon.network.moments import covariance, is_singular, shrunk
@@ -78,7 +79,7 @@ def with_covariances(values: Floats, absent: Bools | None, parents: Bools, spous
         log.warning(
             f"The correlation matrix is singular, so it was shrunk by {amount:.3g} to fit the covariances."
         )
-    paths = fit_paths(s, parents, spouses)
+    paths = remembered("covariances", lambda: fit_paths(s, parents, spouses), s)
     if not paths.converged:
         log.warning(f"The fit with covariances did not converge in {paths.iterations:,} sweeps.")
     implied, variances = implied_covariance(csr_array(paths.b), paths.errors), np.full(parents.shape, np.nan)
@@ -117,7 +118,8 @@ def implied_covariance(b: csr_array, errors: Floats) -> Floats:
 
 def _layers(b: csr_array) -> list[Ints]:
     """The nodes that have parents, in layers that depend only on earlier ones."""
-    layers, needs = [], abs(b).sign()
+    layers: list[Ints] = []
+    needs = abs(b).sign()
     waiting = needs.sum(axis=1) > 0
     while waiting.any():
         layers.append(np.flatnonzero(waiting & (needs @ waiting == 0)))
@@ -131,7 +133,7 @@ def _observed_covariance(values: Floats, absent: Bools | None, rows: Ints) -> tu
 
 
 def _regress(blocks: Floats, n: Ints) -> tuple[Floats, Floats, Floats]:
-    """Coefficients, standard errors and degrees of freedom, for the last variable of each covariance matrix."""
+    """Coefficients, standard errors and degrees of freedom for the last variable of each block."""
     spectrum, vectors = np.linalg.eigh(blocks[:, :-1, :-1])
     real = spectrum > _COLLINEAR
     inverse = np.divide(1, spectrum, out=np.zeros_like(spectrum), where=real)

@@ -42,7 +42,7 @@ def covariance(centred: Floats) -> Floats:
     gram: Floats = (
         spread("correlate", _gram, jobs)[0][0] if len(jobs) == 1 else sum_tasks("correlate", _gram, jobs)[0]
     )
-    return gram / (centred.shape[1] - 1)
+    return np.asarray(gram / (centred.shape[1] - 1))
 
 
 def _gram(block: Floats) -> tuple[Floats, None]:
@@ -60,8 +60,8 @@ def is_singular(s: Floats, samples: int) -> bool:
 def shrunk(s: Floats, values: Floats, used: Bools) -> tuple[Floats, float]:
     """Pull correlations towards zero by Schäfer and Strimmer's (2005) amount, which is also returned.
 
-    The amount is the best for the entries that the fit will use. Counting the others, most of which are noise,
-    would shrink nearly everything away. `values` are the standardised rows behind `s`.
+    The amount is the best for the entries that the fit will use. Counting the others, most of which are
+    noise, would shrink nearly everything away. `values` are the standardised rows behind `s`.
     """
     n, squares = values.shape[1], values**2
     weights = csr_array(used, dtype=float) if used.mean() < 0.02 else used.astype(float)
@@ -74,7 +74,7 @@ def shrunk(s: Floats, values: Floats, used: Bools) -> tuple[Floats, float]:
 
 
 def impute(centred: Floats, absent: Bools) -> Floats:
-    """Replace each absent value, given as zero, by its ridge prediction from the same sample's other nodes."""
+    """Replace each absent value, given as zero, by its ridge prediction from the sample's other nodes."""
     filled, (nodes, samples) = centred.copy(), centred.shape
     ridge = min(nodes / samples, 1.0)
     for _ in range(3):

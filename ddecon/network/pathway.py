@@ -57,7 +57,7 @@ class Nodes:
 
     @cached_property
     def within(self) -> tuple[Floats, Floats]:
-        """The values centred and standardised within groups, and the column of SDs that they were divided by."""
+        """The values centred and standardised within groups, and their SDs there as a column."""
         if self.groups is None:
             return self.values, np.ones((len(self.values), 1))
         return _scaled(_centred(self.values, self.groups))
@@ -152,9 +152,9 @@ def _match(y: xr.DataArray, wanted: list[str]) -> tuple[list[str], Ints]:
     names = [node for node in wanted if node in row_of]
     if not names:
         raise InputError(
-            f"The graph and the matrix have no IDs in common. The graph has {listed(wanted) or 'no nodes'}; the "
-            f"matrix has {listed(features)}. Give a two-column table from the graph's IDs to the matrix's "
-            "as id_map (--id-map)."
+            f"The graph and the matrix have no IDs in common. The graph has {listed(wanted) or 'no nodes'}; "
+            f"the matrix has {listed(features)}. Give a two-column table from the graph's IDs to the "
+            "matrix's as id_map (--id-map)."
         )
     if len(row_of) < len(features):
         counts = Counter(features)
@@ -187,8 +187,8 @@ def _groups(y: xr.DataArray, name: str | None, case: Any, missing: Any) -> tuple
     ]
     if len(levels) != 2:
         raise InputError(
-            f"The group {name!r} must have two levels, and has {len(levels)}: {listed(levels)}. If one stands "
-            "for a missing value, declare it as such (--missing)."
+            f"The group {name!r} must have two levels, and has {len(levels)}: {listed(levels)}. If one "
+            "stands for a missing value, declare it as such (--missing)."
         )
     labels = [str(level).casefold() for level in levels]
     if case is None:
@@ -226,8 +226,8 @@ def _standardise(values: Floats, groups: Groups | None) -> tuple[Nodes, Any]:
     if absent is None:
         return Nodes(_scaled(centred if good.all() else centred[good])[0], None, groups), faults
     log.warning(
-        f"{absent.any(axis=1).sum():,} nodes have missing values. Each test and regression uses the samples that "
-        "have all of its nodes; predicted values serve only where the whole matrix is needed."
+        f"{absent.any(axis=1).sum():,} nodes have missing values. Each test and regression uses the "
+        "samples that have all of its nodes; predicted values serve only where the whole matrix is needed."
     )
     residuals, sd = _scaled(within[good])
     means = _means(centred[good], groups, ~absent)

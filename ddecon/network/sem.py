@@ -17,6 +17,7 @@ from ddecon.engine.context import stage
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.kernels.multitest import CORRECTIONS, adjust_pvalues
 from ddecon.network.dag import Dag, Edits, Graph, IdMap, as_graph
+from ddecon.network.display import as_html
 from ddecon.network.equations import Equations, implied_covariance, least_squares, with_covariances
 from ddecon.network.indices import fit_indices, perturbation
 from ddecon.network.moments import covariance
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 #: Each sweep of the fit with covariances takes time as the cube of this.
 _MOST_COVARYING_NODES = 2000
+_MOST_RESIDUALS = 1000
 
 
 @dataclass(frozen=True)
@@ -33,21 +35,28 @@ class Model:
     """A fitted path model. Coefficients are for standardised data."""
 
     edges: pd.DataFrame
-    """`source`, `target`, `beta`, `se`, `t`, `pvalue`, `padj`. With a group, also `beta_control`, `beta_case`,
-    `difference` and its `difference_se`, `difference_t`, `difference_pvalue` and `difference_padj`."""
+    """`source`, `target`, `beta`, `se`, `t`, `pvalue`, `padj`. With a group, also `beta_control`,
+    `beta_case`, and their `difference` with its `difference_se`, `difference_t` and so on."""
     nodes: pd.DataFrame
     """`node`, `parents`, `n`, `r2`, `status`. With a group, also the cases' shift given the node's parents:
     `beta` (in SDs of the node), `se`, `t`, `pvalue`, `padj`."""
     indices: dict[str, float]
-    """`srmr`, `deviance`, `df`, `rmsea`. With a group, also `vcountP`, `nlog10P`, `nlog10P_up`, `nlog10P_down`."""
+    """`srmr`, `deviance`, `df`, `rmsea`. With a group, also `vcountP`, `nlog10P` and its `_up`, `_down`."""
     covariances: pd.DataFrame
     """The fitted bow-free edges: `a`, `b`, and the `covariance` and correlation `r` of their errors."""
+    residuals: pd.DataFrame
+    """Observed less implied correlations, for at most the 1,000 nodes that fit worst."""
     edits: Edits
     summary: dict[str, Any]
-    """Sizes; the `group` with its `case` and `control`; with covariances, `shrinkage`, `iterations`, `converged`."""
+    """Sizes; the `group` with its `case` and `control`; how the fit of any covariances fared."""
 
     def __repr__(self) -> str:
-        return f"Model({', '.join(f'{name}={value!r}' for name, value in (self.summary | self.indices).items())})"
+        shown = self.summary | self.indices
+        return f"Model({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+    def _repr_html_(self) -> str:
+        tables = {"edges": self.edges.iloc[:, :7], "nodes": self.nodes, "covariances": self.covariances}
+        return as_html("Path model", self.summary | self.indices, tables)
 
 
 def sem(
@@ -66,9 +75,9 @@ def sem(
 
     Parameters
     ----------
-    group : a two-level covariate. It becomes a parent of every node, and each edge is compared between levels.
+    group : a two-level covariate. It is made a parent of every node, and edges are compared between levels.
     case : the level whose shift is reported. By default the later in order: 1, or "tumour" against "normal".
-    bowfree : pairs whose errors may covary, as a graph or a path; usually `bap.bowfree`, with `bap.before`.
+    bowfree : pairs whose errors may covary, as a graph or a path. Use it with unadjusted data.
 
     The others are as in `dsep`.
     """
@@ -105,7 +114,8 @@ def _fit(pathway: Pathway, spouses: Bools | None, correction: str) -> Model:
     seen = np.ix_(~latent, ~latent) if latent.any() else np.s_[:, :]
     moments = int(np.sum(~latent)) * (int(np.sum(~latent)) - 1) // 2
     df = moments - int(parents[seen].sum()) - int(free[seen].sum()) // 2
-    indices = fit_indices(s[seen], implied_covariance(b, errors)[seen], values.shape[1], df)
+    implied = implied_covariance(b, errors)
+    indices = fit_indices(s[seen], implied[seen], values.shape[1], df)
     if np.isnan(indices["deviance"]):
         log.warning("The correlation matrix is singular, so the deviance and RMSEA do not exist. SRMR does.")
 
@@ -124,9 +134,15 @@ def _fit(pathway: Pathway, spouses: Bools | None, correction: str) -> Model:
         estimator = least_squares if spouses is None else partial(with_covariances, spouses=free[:p, :p])
         edges = edges.assign(**_differences(pathway, estimator, parents[:p, :p], correction))
         summary |= {"group": groups.name, "case": groups.case, "control": groups.control}
-    return Model(
-        edges, nodes, indices, _covariances(names, errors, spouses), dag.edits, summary | fit.details
-    )
+    covariances, gaps = _covariances(names, errors, spouses), _gaps(dag, (s - implied)[:p, :p])
+    return Model(edges, nodes, indices, covariances, gaps, dag.edits, summary | fit.details)
+
+
+def _gaps(dag: Dag, gaps: Floats) -> pd.DataFrame:
+    worst = np.argsort(np.where(dag.latent, np.inf, -np.einsum("ij,ij->i", gaps, gaps)))
+    kept = np.sort(worst[: min(_MOST_RESIDUALS, np.sum(~dag.latent))])
+    names = [dag.names[node] for node in kept]
+    return pd.DataFrame(gaps[np.ix_(kept, kept)].astype(np.float32), names, names)
 
 
 def _tested(beta: Floats, se: Floats, df: Floats, correction: str) -> dict[str, Floats]:

@@ -1,5 +1,6 @@
 """SEMbap (Grassi and Tarantino 2024): find a pathway's hidden confounding, and remove it."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -11,18 +12,22 @@ import pandas as pd
 import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
+from ddecon.engine.checkpoint import remembered
 from ddecon.engine.context import stage
 from ddecon.errors import InputError, check_choice
 from ddecon.network import spectral, whiten
 from ddecon.network.dag import Edits, Graph, IdMap
+from ddecon.network.display import as_html
 from ddecon.network.dsep import Columns, basis_tests, check_tests, named_tests
 from ddecon.network.moments import sample_blocks, spread
 from ddecon.network.pathway import Pathway, load_pathway
 from ddecon.network.whiten import Adjustment, Stretch
 
+log = logging.getLogger(__name__)
+
 METHODS = ("cggm", "glasso", "glpc", "pc", "pcss", "trim", "lava", "lrps")
 
-#: A map fitted to nearly as many directions as there are samples is not trusted to widen a test less than this.
+#: The share of the degrees of freedom that is left at least, which keeps `inflation` finite.
 _LEAST_FREEDOM = 0.02
 
 
@@ -31,8 +36,8 @@ class Bap:
     """A bow-free acyclic path model's two graphs, and the data with the confounding removed."""
 
     data: xr.DataArray
-    """The adjusted nodes, then any latent variables. With a group, `inflation` says how far the adjustment has
-    widened each node's difference between groups by chance; `sem` allows for it."""
+    """The adjusted nodes, then any latent variables. With a group, `inflation` says how far the adjustment
+    has widened each node's difference between groups by chance; `sem` allows for it."""
     dag: Any
     """A `networkx.DiGraph`. Latent variables have the attribute `latent`, and are parents of every node."""
     covariances: pd.DataFrame
@@ -58,6 +63,9 @@ class Bap:
     def __repr__(self) -> str:
         return f"Bap({', '.join(f'{name}={value!r}' for name, value in self.summary.items())})"
 
+    def _repr_html_(self) -> str:
+        return as_html("SEMbap", self.summary, {"covariances": self.covariances})
+
 
 def sembap(
     y: xr.DataArray,
@@ -71,7 +79,7 @@ def sembap(
     correction: str = "BH",
     n_factors: int | None = None,
     penalty: float | None = None,
-    gamma: float = 0.15,
+    gamma: float = whiten.GAMMA,
     missing: Any = None,
     id_map: IdMap = None,
     transform: str = "auto",
@@ -81,8 +89,8 @@ def sembap(
 
     Parameters
     ----------
-    method : `cggm` or `glasso` de-correlate the data; `glpc` or `pc` add latent variables to it; `pcss`, `trim`
-        or `lava` change its singular values; `lrps` removes a low-rank part of its precision.
+    method : `cggm` or `glasso` de-correlate the data; `glpc` or `pc` add latent variables to it; `pcss`,
+        `trim` or `lava` change its singular values; `lrps` removes a low-rank part of its precision.
     alpha : pairs with an adjusted p-value below this are bow-free edges.
     group : a two-level covariate to protect. The adjustment is estimated within its levels.
     n_factors : for `glpc` (by default the bow-free graph's communities), `pc` and `pcss` (by permutation).
@@ -105,7 +113,9 @@ def sembap(
         columns, counts = basis_tests(pathway, cmax, tolerance, correction)
     found = columns["padj"] < alpha
     chosen = {name: columns[name][found] for name in ("a", "b", "r", "pvalue", "padj")}
-    fitted = estimate(pathway, method, pair_marks(chosen, len(dag.names)), n_factors, penalty, gamma, seed)
+    marks = pair_marks(chosen, len(dag.names))
+    fitted = remembered("estimate", lambda: estimate(pathway, method, marks, n_factors, penalty, gamma, seed))
+    _remark(fitted.details, n_factors)
     if fitted.precision is not None and method != "lrps":
         if method == "glasso":
             chosen = dict(zip("ab", np.nonzero(np.triu(fitted.precision != 0, 1)), strict=True))
@@ -192,6 +202,17 @@ def adjusted(pathway: Pathway, fitted: Adjustment) -> tuple[xr.DataArray, list[s
     return data, latent
 
 
+def _remark(details: dict[str, Any], n_factors: int | None) -> None:
+    if amount := details.get("shrinkage"):
+        log.warning(f"The correlation matrix is singular, so the fit shrinks it by up to {amount:.3g}.")
+    if not details.get("converged", True):
+        log.warning(f"The precision fit did not converge in {details['iterations']:,} iterations.")
+    if n_factors is None and details.get("communities", 0) > details.get("factors", 0):
+        log.warning(
+            f"The samples allow {details['factors']} factors for {details['communities']} communities."
+        )
+
+
 def _stretched(block: Floats, sd: Floats, stretches: list[Stretch]) -> Floats:
     values = block / sd
     for rows, vectors, factors in stretches:
@@ -216,7 +237,7 @@ def _labelled(pathway: Pathway, values: Floats, inflation: Floats | None = None)
 
 
 def _count(pathway: Pathway, seed: int) -> int:
-    """Factors by permutation, with the samples in order of their IDs so that the matrix's order is immaterial."""
+    """Factors by permutation, with the samples sorted by ID so that their order changes nothing."""
     from ddecon.factors.count import permutation_count
 
     order = np.argsort(pathway.source.indexes["sample"].astype(str))

@@ -1,7 +1,5 @@
 """The methods of `sembap` that rest on eigenvectors: latent variables, and changed singular values."""
 
-import logging
-
 import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
@@ -12,8 +10,6 @@ from ddecon.kernels.communities import count_communities
 from ddecon.network.pathway import Nodes
 from ddecon.network.whiten import Adjustment, Stretch, spent_on
 
-log = logging.getLogger(__name__)
-
 #: A singular value below this share of the largest is rounding error.
 _NEGLIGIBLE = 1e-6
 
@@ -21,13 +17,8 @@ _NEGLIGIBLE = 1e-6
 def glpc(nodes: Nodes, bowfree: Bools, count: int | None) -> Adjustment:
     """Graph-Laplacian principal components: directions of large variance that follow the bow-free edges."""
     s = nodes.correlation
-    if count is None:
-        count, most = count_communities(bowfree), (nodes.samples - 4) // 2
-        if count > most:
-            log.warning(
-                f"The bow-free graph has {count} communities; the samples allow {most} latent variables."
-            )
-            count = most
+    communities = count_communities(bowfree)
+    count = min(communities, (nodes.samples - 4) // 2) if count is None else count
     beta = 0.75 if count <= 3 else 1.0
     rows = np.flatnonzero(bowfree.any(axis=1) | (beta < 1))
     if not count or not bowfree.any():
@@ -40,7 +31,7 @@ def glpc(nodes: Nodes, bowfree: Bools, count: int | None) -> Adjustment:
         mixed += (1 - beta) * (np.eye(len(s)) - s / _largest_eigenvalue(s))
     loadings = np.zeros((len(s), count))
     loadings[rows] = eigh(mixed, subset_by_index=(0, count - 1), overwrite_a=True)[1]
-    return Adjustment(loadings=loadings, details={"factors": count, "beta": beta})
+    return Adjustment(loadings=loadings, details={"factors": count, "communities": communities, "beta": beta})
 
 
 def principal(nodes: Nodes, method: str, count: int) -> Adjustment:

@@ -1,6 +1,5 @@
 """The methods of `sembap` that de-correlate the data through a precision matrix."""
 
-import logging
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,8 +21,8 @@ from ddecon.kernels.precision import (
 from ddecon.network.moments import is_singular, shrunk
 from ddecon.network.pathway import Nodes
 
-log = logging.getLogger(__name__)
-
+#: The share of its penalty that `lrps` puts on the sparse part.
+GAMMA = 0.15
 #: How long the sweeps may try on a singular matrix before it is shrunk.
 _SINGULAR_SWEEPS = 100
 
@@ -59,11 +58,7 @@ def cggm(nodes: Nodes, bowfree: Bools) -> Adjustment:
             fit, amount = _constrained(nodes, rows, pattern)
             fits.append((rows, fit))
             amounts.append(amount)
-            spent[rows] = pattern @ (1 - amount * np.diag(fit.matrix))
-    if max(amounts):
-        log.warning(
-            f"The correlation matrix is singular, so it was shrunk by up to {max(amounts):.3g} for the fit."
-        )
+            spent[rows] = _spent(fit.matrix, pattern, amount)
     return _whitening(fits, spent, {"shrinkage": max(amounts)})
 
 
@@ -76,7 +71,7 @@ def glasso(nodes: Nodes, adjacent: Bools, penalty: float) -> Adjustment:
             within = np.ix_(rows, rows)
             fit = graphical_lasso(s[within], penalty, allowed[within])
             fits.append((rows, fit))
-            spent[rows] = _lasso_spent(fit.matrix, s[within], penalty)
+            spent[rows] = _spent(fit.matrix, (fit.matrix != 0) & allowed[within], penalty)
     return _whitening(fits, spent, {"penalty": penalty})
 
 
@@ -87,7 +82,8 @@ def lrps(nodes: Nodes, penalty: float, gamma: float, tolerance: float = 1e-7) ->
         split = split_precision(s, penalty * gamma, penalty * (1 - gamma), tolerance)
     with stage("root"):
         # No map of singular data has a covariance of full rank. The fitted one then stands in for S.
-        source = np.linalg.inv(split.sparse - split.lowrank) if is_singular(s, nodes.samples) else s
+        singular = is_singular(s, nodes.samples)
+        source = np.linalg.inv(split.sparse - split.lowrank) if singular else s
         root = _power(source, -0.5)
         factors, vectors = eigh(root @ _power(root @ split.sparse @ root, -0.5) @ root)
     details = {
@@ -97,16 +93,19 @@ def lrps(nodes: Nodes, penalty: float, gamma: float, tolerance: float = 1e-7) ->
     }
     details |= _convergence([split])
     stretch = Stretch(np.arange(len(s)), vectors, factors)
-    return Adjustment([stretch], spent_on(stretch), None, split.sparse, split.lowrank, details)
+    # Undoing S whitens in full. For a fitted covariance, the factor is what calibrates tests in simulation.
+    spent = 1.5 * spent_on(stretch) if singular else np.full(len(s), len(s) - 1.0)
+    return Adjustment([stretch], spent, None, split.sparse, split.lowrank, details)
 
 
 def spent_on(stretch: Stretch) -> Floats:
-    """Degrees of freedom by node, as a ridge regression's: the share of variance taken from each direction."""
+    """Degrees of freedom by node, as in ridge regression: the variance taken from each direction, summed."""
     return np.full(len(stretch.rows), np.sum(1 - np.minimum(stretch.factors, 1) ** 2))
 
 
-def _lasso_spent(precision: Floats, s: Floats, penalty: float) -> Floats:
-    return np.asarray(((precision != 0) & ~np.eye(len(s), dtype=bool)) @ (1 - penalty * np.diag(precision)))
+def _spent(precision: Floats, pattern: Bools, ridge: float) -> Floats:
+    """Degrees of freedom of each node's regression on its neighbours, with `ridge` on the diagonal."""
+    return np.asarray(np.einsum("ij,j->i", pattern, 1 - ridge * np.diag(precision)))
 
 
 def _constrained(nodes: Nodes, rows: Ints, pattern: Bools) -> tuple[Precision, float]:
@@ -149,13 +148,8 @@ def _whitening(fits: list[tuple[Ints, Precision]], spent: Floats, details: dict[
 
 
 def _convergence(fits: list[Any]) -> dict[str, Any]:
-    iterations, converged = (
-        max((fit.iterations for fit in fits), default=0),
-        all(fit.converged for fit in fits),
-    )
-    if not converged:
-        log.warning(f"The precision fit did not converge in {iterations:,} iterations, so it is approximate.")
-    return {"iterations": iterations, "converged": converged}
+    iterations = max((fit.iterations for fit in fits), default=0)
+    return {"iterations": iterations, "converged": all(fit.converged for fit in fits)}
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:

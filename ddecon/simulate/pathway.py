@@ -37,6 +37,7 @@ def simulate_pathway(
     *,
     covariance: str = "valid",
     effect: float = 1.0,
+    damped: bool = False,
     seed: Any = 0,
 ) -> SimulatedPathway:
     """Draw Y = E(I − B)⁻¹ on a `networkx.DiGraph`, less any edges that close a cycle.
@@ -44,7 +45,8 @@ def simulate_pathway(
     The paper's Ψ is not positive definite. `covariance="paper"` sets its negative eigenvalues to zero, as the
     authors' scripts do, which makes the data singular. `"valid"` keeps the pattern and the range of the
     covariances, and draws them from real hidden variables, one a block or a pair, which add to the diagonal.
-    `effect` multiplies the differences between cases and controls.
+    `effect` multiplies the differences between cases and controls. `damped` divides each weight by the root
+    of its target's number of parents; without it, variances explode along the paths of an interactome.
     """
     check_choice("design", design, DESIGNS)
     check_choice("covariance", covariance, COVARIANCES)
@@ -54,6 +56,8 @@ def simulate_pathway(
     dag = _acyclic(graph)
     names, p = list(dag), len(dag)
     weights = rng.uniform(0.1, 1, dag.number_of_edges()) * rng.choice([-1, 1], dag.number_of_edges())
+    if damped:
+        weights /= np.sqrt([dag.in_degree(target) for _, target in dag.edges])
     nx.set_edge_attributes(dag, dict(zip(dag.edges, weights.tolist(), strict=True)), "weight")
     b = nx.to_scipy_sparse_array(dag, dtype=float).T.tocsr()
     confounded = _pattern(design, (b + b.T).toarray() != 0, rng)

@@ -32,10 +32,8 @@ PUBLISHED = {"glpca": "glpc", "pca": "pc", "unadjusted": "none"}
 
 #: The paper counts a pair as found by `pc` or `lrps` where the low-rank part is larger than this.
 _THRESHOLD = {"pc": 0.16, "lrps": 0.05}
-#: The share of the penalty on the sparse part, in the paper's simulation.
-_GAMMA = 0.1
 #: Solvers stop where their error is far below the sampling error.
-_TOLERANCE, _MOST_SWEEPS = 1e-3, 30
+_TOLERANCE, _MOST_SWEEPS = 3e-3, 30
 
 
 def sembap_study(
@@ -47,7 +45,7 @@ def sembap_study(
     published: pd.DataFrame | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Run or resume the study on the graphs named `small` and `large`. Returns the means, and writes them too.
+    """Run or resume the study on the graphs named `small` and `large`. Writes and returns the means.
 
     `published` has the paper's means by `n`, `design`, `graph` and `method`; they are set beside ours.
     """
@@ -101,7 +99,7 @@ def one_run(
     factors = None
     for method in METHODS:
         if method == "lrps":
-            fitted = whiten.lrps(pathway.nodes, penalty, _GAMMA, _TOLERANCE)
+            fitted = whiten.lrps(pathway.nodes, penalty, whiten.GAMMA, _TOLERANCE)
         else:
             fitted = estimate(
                 pathway, method, bowfree, factors if method == "pcss" else None, penalty, 0, run
@@ -113,7 +111,7 @@ def one_run(
         recovery = {} if found is None else _recovery(found, truth.confounded)
         rows.append({"method": method, **_scores(model, truth.dag), **recovery})
     if covariance == "valid":
-        rows.append({"method": "bowfree", "rmse": _bowfree_error(pathway, parents, bowfree, truth)})
+        rows.append({"method": "bowfree", **_bowfree_error(pathway, parents, bowfree, truth)})
     return rows
 
 
@@ -121,7 +119,14 @@ def _scores(model: Model, dag: Any) -> dict[str, float]:
     fitted = model.edges[model.edges["source"].isin(dag)]
     true = [dag.edges[edge]["beta"] for edge in zip(fitted["source"], fitted["target"], strict=True)]
     scores = {name: model.indices[name] for name in ("srmr", "nlog10P", "vcountP")}
-    return scores | {"rmse": float(np.sqrt(((fitted["beta"] - true) ** 2).mean()))}
+    return scores | _error(fitted["beta"].to_numpy(), true)
+
+
+def _error(beta: Floats, true: list[float]) -> dict[str, float]:
+    """The correlation forgives a method that shrinks all coefficients alike, which the RMSE does not."""
+    both = pd.DataFrame({"fitted": beta, "true": true}).dropna()
+    rmse = np.sqrt(np.mean((both["fitted"] - both["true"]) ** 2))
+    return {"rmse": float(rmse), "correlation": float(both["fitted"].corr(both["true"]))}
 
 
 def _found(
@@ -154,7 +159,7 @@ def _recovery(found: Bools, true: Bools) -> dict[str, float]:
     return {name: float(part / whole) if whole else np.nan for name, (part, whole) in shares.items()}
 
 
-def _bowfree_error(pathway: Pathway, parents: Bools, bowfree: Bools, truth: Any) -> float:
+def _bowfree_error(pathway: Pathway, parents: Bools, bowfree: Bools, truth: Any) -> dict[str, float]:
     """As `sem` with `bowfree` and a group, without the standard errors, which cost the most."""
     group = truth.data["group"].to_numpy()
     values: Floats = np.vstack([pathway.nodes.values, (group - group.mean()) / group.std(ddof=1)])
@@ -164,4 +169,4 @@ def _bowfree_error(pathway: Pathway, parents: Bools, bowfree: Bools, truth: Any)
         s, _ = shrunk(s, values, parents | parents.T | spouses)
     b = fit_paths(s, parents, spouses, _TOLERANCE, _MOST_SWEEPS).b
     true = [beta for _, _, beta in truth.dag.edges(data="beta")]
-    return float(np.sqrt(np.mean((b[pathway.dag.targets, pathway.dag.sources] - true) ** 2)))
+    return _error(b[pathway.dag.targets, pathway.dag.sources], true)

@@ -11,8 +11,9 @@ from ddecon.errors import InputError
 from ddecon.network.dag import Edits, Graph, IdMap, as_graph
 from ddecon.network.dsep import dsep
 from ddecon.network.sem import Model, sem
-from ddecon.network.sembap import sembap
-from ddecon.workflow.pathway_files import PathwayResults, write_results
+from ddecon.network.sembap import Bap, sembap
+from ddecon.workflow.pathway_files import PathwayResults, saved_bowfree, write_results
+from ddecon.workflow.report import write_report
 from ddecon.workflow.run import Run
 
 
@@ -33,21 +34,27 @@ def run_sembap(
     run: Run, y: xr.DataArray, graph: Graph, *, case: Any = None, **options: Any
 ) -> PathwayResults:
     """Adjust the data, and fit the pathway to it before and after."""
-    bap = sembap(y, graph, seed=run.seed, **options)
+    return _finish(run, with_models(sembap(y, graph, seed=run.seed, **options), case))
+
+
+def with_models(bap: Bap, case: Any = None) -> PathwayResults:
+    """An adjustment, with the pathway fitted to the data before and after it."""
     shared = {name: bap.options[name] for name in ("group", "correction")} | {"case": case}
     model = sem(bap.data, bap.dag, **shared)
     unadjusted = sem(bap.before, _restricted(bap.dag, bap.before), **shared)
     tests = bap.tests if bap.tests.attrs else None
-    return _finish(run, PathwayResults(bap.dag, bap.edits, bap.covariances, tests, bap, model, unadjusted))
+    return PathwayResults(bap.dag, bap.edits, bap.covariances, tests, bap, model, unadjusted)
 
 
 def run_sem(
     run: Run, y: xr.DataArray, graph: Graph, *, id_map: IdMap = None, **options: Any
 ) -> PathwayResults:
     """Fit the pathway to the data as it is."""
-    model = sem(y, graph := as_graph(graph), id_map=id_map, **options)
+    graph, bowfree = as_graph(graph), options.pop("bowfree", None)
+    model = sem(y, graph, id_map=id_map, bowfree=saved_bowfree(bowfree), **options)
     dag = _edited(as_graph(graph, id_map), model.edits)
-    return _finish(run, PathwayResults(dag, model.edits, model.covariances, model=model))
+    plain = sem(y, dag, **options) if len(model.covariances) else None
+    return _finish(run, PathwayResults(dag, model.edits, model.covariances, model=model, unadjusted=plain))
 
 
 def demo_pathway(run: Run) -> str:
@@ -63,7 +70,8 @@ def demo_pathway(run: Run) -> str:
     results = run_sembap(run, truth.data, truth.dag, group="group")
     names = truth.data.indexes["feature"]
     real = truth.confounded[names.get_indexer(results.bowfree["a"]), names.get_indexer(results.bowfree["b"])]
-    return f"{summary(results)}\nIn the simulation, {real.sum()} of those {len(real)} pairs share a hidden factor."
+    check = f"In the simulation, {real.sum()} of the {len(real)} pairs found do share a hidden factor."
+    return f"{summary(results)}\n{check}"
 
 
 def summary(results: PathwayResults) -> str:
@@ -83,7 +91,7 @@ def summary(results: PathwayResults) -> str:
     if results.unadjusted:
         lines.append(f"Before adjustment: {_fit_line(results.unadjusted)}.")
     if results.model:
-        lines.append(f"{'After adjustment' if results.bap else 'Fit'}: {_fit_line(results.model)}.")
+        lines.append(f"{'After adjustment' if results.unadjusted else 'Fit'}: {_fit_line(results.model)}.")
     return "\n".join(lines)
 
 
@@ -109,6 +117,7 @@ def _finish(run: Run, results: PathwayResults) -> PathwayResults:
     headline |= results.bap.summary if results.bap else {}
     headline |= {} if results.tests is None else {"tests": results.tests.attrs}
     headline |= {name: fit.indices for name in ("unadjusted", "model") if (fit := getattr(results, name))}
+    write_report(run, results)
     return results
 
 

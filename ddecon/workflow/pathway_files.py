@@ -3,7 +3,10 @@
 import json
 import logging
 import math
+import os
+import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import networkx as nx
@@ -18,6 +21,7 @@ from ddecon.io.write import write_table
 from ddecon.network.dag import Edits
 from ddecon.network.sem import Model
 from ddecon.network.sembap import Bap
+from ddecon.workflow.report import make_report
 from ddecon.workflow.run import Run
 
 log = logging.getLogger(__name__)
@@ -28,6 +32,7 @@ _RECORD, _BEFORE = "saved/pathway.json", "saved/standardised.zarr"
 #: About as many rows as a spreadsheet opens. A longer table is written as Parquet only.
 _MOST_ROWS = 1_000_000
 _MOST_TEXT_VALUES = 20_000_000
+_MODEL_TABLES = ("edges", "nodes", "covariances", "residuals")
 _MOST_DRAWN = 50_000
 
 
@@ -43,7 +48,10 @@ class PathwayResults:
     bap: Bap | None = None
     model: Model | None = None
     unadjusted: Model | None = None
-    """From `sembap`: the same model on the data as it came."""
+    """The plain DAG on the data as it came: from `sembap`, and from `sem` with bow-free covariances."""
+
+    def _repr_html_(self) -> str:
+        return make_report(self)._repr_html_()
 
 
 def write_results(run: Run, results: PathwayResults) -> None:
@@ -64,12 +72,15 @@ def write_results(run: Run, results: PathwayResults) -> None:
     for name in ("model", "unadjusted"):
         if model := getattr(results, name):
             record[name] = {"indices": model.indices, "summary": model.summary}
-            for table in ("edges", "nodes", "covariances"):
+            for table in _MODEL_TABLES:
                 _write_parquet(getattr(model, table), run.path(f"saved/{name}_{table}.parquet"))
     if results.model:
         write_table(results.model.edges, run.path("edges.tsv"))
         write_table(results.model.nodes, run.path("nodes.tsv"))
-        fits = {"unadjusted": results.unadjusted, "adjusted" if bap else "given": results.model}
+        fits = {
+            "unadjusted": results.unadjusted,
+            "adjusted" if results.unadjusted else "given": results.model,
+        }
         indices = [{"data": name, **fit.indices} for name, fit in fits.items() if fit]
         write_table(pd.DataFrame(indices), run.path("indices.tsv"))
     write_graphml(annotated_graph(results), run.path(GRAPH))
@@ -87,15 +98,13 @@ def open_pathway(folder: Location) -> PathwayResults:
             f"{folder} has format {record['format']}, and this ddecon reads {FORMAT}. Upgrade ddecon."
         )
 
-    def table(name: str) -> pd.DataFrame:
-        large = f"{inner}/{name}.parquet"
-        with filesystem.open(large if filesystem.exists(large) else f"{inner}/saved/{name}.parquet") as file:
-            return pd.read_parquet(file)
+    table = partial(_read_parquet, filesystem, inner)
 
     def model(name: str) -> Model | None:
         if name not in record:
             return None
-        tables = {part: table(f"{name}_{part}") for part in ("edges", "nodes", "covariances")}
+        tables = {part: table(f"{name}_{part}") for part in _MODEL_TABLES}
+        tables["residuals"].index = tables["residuals"].columns
         return Model(**tables, **record[name], edits=edits if name == "model" and not bap else Edits())
 
     dag = nx.DiGraph()
@@ -111,6 +120,17 @@ def open_pathway(folder: Location) -> PathwayResults:
             data, dag, bowfree, pd.DataFrame() if tests is None else tests, before, edits, **record["bap"]
         )
     return PathwayResults(dag, edits, bowfree, tests, bap, model("model"), model("unadjusted"))
+
+
+def saved_bowfree(given: Any) -> Any:
+    """The bow-free edges of an output folder, given it or its table, with IDs exact. Anything else as it is."""
+    if not isinstance(given, str | os.PathLike):
+        return given
+    filesystem, inner = locate(given)
+    folder = re.sub(r"/bowfree\.(tsv|parquet)$", "", inner)
+    if not filesystem.exists(f"{folder}/{_RECORD}"):
+        return given
+    return nx.from_pandas_edgelist(_read_parquet(filesystem, folder, "bowfree"), "a", "b")
 
 
 def annotated_graph(results: PathwayResults) -> Any:
@@ -145,6 +165,12 @@ def _write_pairs(run: Run, name: str, table: pd.DataFrame) -> None:
     write_table(
         table.sort_values("pvalue", kind="stable") if "pvalue" in table else table, run.path(f"{name}.tsv")
     )
+
+
+def _read_parquet(filesystem: Any, folder: str, name: str) -> pd.DataFrame:
+    large = f"{folder}/{name}.parquet"
+    with filesystem.open(large if filesystem.exists(large) else f"{folder}/saved/{name}.parquet") as file:
+        return pd.read_parquet(file)
 
 
 def _write_parquet(table: pd.DataFrame, path: str) -> None:

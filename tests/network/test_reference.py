@@ -70,7 +70,7 @@ def test_fit_indices(study, shared, method):
 
 
 def test_fit_indices_of_singular_data(study, shared):
-    """SEMgraph's SRMR for pcss is of a model fitted to shrunk correlations. Ours is of the one that we report."""
+    """SEMgraph's SRMR for pcss is of a model fitted to shrunk correlations. Ours is of the one reported."""
     name, _, graph, _ = study
     theirs = reference(shared, "fit_indices").set_index(["data", "adjustment"]).loc[name, "pcss"]
     y = matrix(reference(shared, f"{name}_pcss"))

@@ -1,0 +1,69 @@
+"""The KEGG interactome on two workers of 4 GB: `python -m benchmarks.network_interactome [DESIGN]`.
+
+R's time for 250,000 tests is scaled up from the 17,696 of a 190-node graph in the same run. That is kind to
+R, whose time grows faster than the number of tests.
+"""
+
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import networkx as nx
+import psutil
+
+import ddecon
+from benchmarks.harness import REFERENCE, measured, print_table
+from benchmarks.network import als_190, in_r
+from ddecon.engine.context import using
+from ddecon.io.graphs import read_graph
+from ddecon.io.store import write_matrix
+from ddecon.simulate.pathway import simulate_pathway
+from ddecon.workflow.pathway import run_sembap, summary
+from ddecon.workflow.run import open_run
+from ddecon.workflow.settings import Settings
+
+GRAPH = REFERENCE / "data/graphs/kegg_interactome.tsv.gz"
+
+
+class Stages(dict):
+    """Stage timings that also note the most memory held, here and by a worker, since the last stage ended."""
+
+    def __init__(self):
+        self.peaks, self.recent = {}, [(0, 0)]
+        threading.Thread(target=self.watch, args=(psutil.Process().children(True),), daemon=True).start()
+
+    def watch(self, children):
+        while all(child.is_running() for child in children):
+            held = [process.memory_info().rss / 1e9 for process in (psutil.Process(), *children)]
+            self.recent.append((held[0], max(held[1:])))
+            threading.Event().wait(0.05)
+
+    def __setitem__(self, name, seconds):
+        super().__setitem__(name, seconds)
+        recent, self.recent = self.recent, self.recent[-1:]
+        self.peaks[name] = [max(column) for column in zip(*recent, self.peaks.get(name, (0, 0)), strict=True)]
+
+
+def main(folder, design="HDLVS_sporadic"):
+    write_matrix(simulate_pathway(read_graph(GRAPH), 1000, design, damped=True).data, folder / "cohort.zarr")
+    small = simulate_pathway(als_190(), 400)
+    r, _ = in_r("shipley", small.data, nx.to_numpy_array(small.dag, weight=None))
+    settings = Settings(out=str(folder / "out"), workers=2, memory="4GB")
+    with measured() as usage, open_run("sembap", settings) as run, using(timings=(stages := Stages())):
+        results = run_sembap(run, ddecon.read(folder / "cohort.zarr"), GRAPH, group="group")
+    stages.peaks["end to end"] = usage.peak / 1e9, usage.child_peak / 1e9
+    rows = [
+        {"stage": name, "seconds": seconds}
+        | dict(zip(("driver (GB)", "worker (GB)"), stages.peaks[name], strict=True))
+        for name, seconds in (stages | {"end to end": usage.seconds}).items()
+    ]
+    print(summary(results), results.bap, sep="\n")
+    print_table(
+        [*rows, {"stage": "shipley.test, 250,000 tests", "seconds": r["seconds"] * 250_000 / r["tests"]}]
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name), *sys.argv[1:])

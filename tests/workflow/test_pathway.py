@@ -1,0 +1,129 @@
+import json
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from typer.testing import CliRunner
+
+import ddecon
+from ddecon.cli.app import app
+from ddecon.io.graphs import read_graph
+from ddecon.workflow import pathway_files
+from ddecon.workflow.pathway import demo_pathway
+from ddecon.workflow.pathway_files import open_pathway
+from ddecon.workflow.run import open_run
+from ddecon.workflow.settings import Settings
+from tests.network.helpers import simulated
+
+AWKWARD = {"g1": "007", "g2": "NA", "g3": "=1+2", "g4": "<b>&"}
+
+
+@pytest.fixture
+def inputs(tmp_path, monkeypatch):
+    """Files in the working directory, and the same in memory. The graph has a cycle and a stray node."""
+    monkeypatch.chdir(tmp_path)
+    y, dag = simulated()
+    y = y.assign_coords(feature=[AWKWARD.get(name, name) for name in y.feature.values]).drop_vars(
+        "true_shift"
+    )
+    graph = nx.relabel_nodes(dag, AWKWARD)
+    graph.add_edges_from([("g16", "007"), ("g15", "NA"), ("g9", "stray")])
+    y.to_pandas().to_csv("matrix.csv")
+    y.group.to_pandas().rename("group").to_csv("samples.csv")
+    nx.to_pandas_edgelist(graph)[["source", "target"]].to_csv("graph.csv", index=False)
+    return y, read_graph("graph.csv")
+
+
+def run(words):
+    result = CliRunner().invoke(app, [*words.split(), "--no-report"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+GIVEN = "matrix.csv --graph graph.csv --samples samples.csv --group group"
+
+
+@pytest.mark.parametrize("method", ["cggm", "glasso", "glpc", "trim"])
+def test_sembap_equals_python_and_reopens(inputs, method):
+    said = run(f"sembap {GIVEN} --method {method} --out out")
+    bap, saved = ddecon.sembap(*inputs, method, group="group"), open_pathway("out")
+    model = ddecon.sem(bap.data, bap.dag, "group")
+    xr.testing.assert_allclose(saved.bap.data, bap.data)
+    assert nx.utils.graphs_equal(saved.dag, bap.dag)
+    assert (saved.edits, saved.bap.options) == (bap.edits, bap.options)
+    assert saved.model.indices == pytest.approx(model.indices)
+    for ours, theirs in (saved.bap.tests, bap.tests), (saved.bowfree, bap.covariances):
+        assert ours.to_dict("list") == {name: pytest.approx(list(theirs[name])) for name in theirs}
+    for table in "edges", "nodes", "residuals":
+        pd.testing.assert_frame_equal(getattr(saved.model, table), getattr(model, table), atol=1e-7)
+    assert f"SRMR {model.indices['srmr']:.3f}" in said
+
+    run("sem out --group group --out again")
+    pd.testing.assert_frame_equal(open_pathway("again").model.nodes, model.nodes)
+
+
+def test_the_files_that_people_open(inputs, tmp_path):
+    run(f"sembap {GIVEN} --out out")
+    saved, drawn = open_pathway("out"), nx.read_graphml("out/pathway.graphml")
+    kinds = pd.Series(nx.get_edge_attributes(drawn, "interaction").values()).value_counts()
+    assert kinds.to_dict() == {"regulates": saved.dag.number_of_edges(), "bow-free": len(saved.bowfree)}
+    edge, node = saved.model.edges.iloc[0], saved.model.nodes.iloc[0]
+    assert drawn.edges[edge.source, edge.target]["beta"] == edge.beta
+    assert drawn.nodes[node.node]["padj"] == node.padj
+    np.testing.assert_allclose(pd.read_table("out/adjusted.tsv", index_col=0), saved.bap.data)
+    assert "'=1+2" in set(pd.read_table("out/nodes.tsv").node)
+    assert pd.read_table("out/tests.tsv").pvalue.is_monotonic_increasing
+    assert list(pd.read_table("out/dropped.tsv").iloc[0].dropna()) == ["node", "stray", "not in the matrix"]
+    assert list(pd.read_table("out/indices.tsv").data) == ["unadjusted", "adjusted"]
+    record = json.loads((tmp_path / "out/run.json").read_text())
+    assert {"correlate", "test", "precision", "adjust", "fit"} <= set(record["stages"])
+
+
+def test_large_tables_go_to_parquet(inputs, monkeypatch, tmp_path):
+    monkeypatch.setattr(pathway_files, "_MOST_ROWS", 20)
+    monkeypatch.setattr(pathway_files, "_MOST_DRAWN", 3)
+    run("dsep matrix.csv --graph graph.csv --cmax 3 --out out")
+    tests = ddecon.dsep(*inputs, cmax=3)
+    pd.testing.assert_frame_equal(pd.read_parquet("out/tests.parquet"), tests)
+    assert not (tmp_path / "out/tests.tsv").exists()
+    saved = open_pathway("out")
+    assert saved.tests.attrs["skipped"] == tests.attrs["skipped"] > 0
+    assert nx.read_graphml("out/pathway.graphml").number_of_edges() == saved.dag.number_of_edges() + 3
+
+
+@pytest.mark.parametrize("source", ["tests", "tests/bowfree.tsv"])
+def test_sem_takes_the_bowfree_edges_of_dsep(inputs, source):
+    run(f"dsep {GIVEN} --out tests")
+    run(f"sem {GIVEN} --bowfree {source} --out out")
+    expected = ddecon.sem(*inputs, "group", bowfree=ddecon.sembap(*inputs, group="group").bowfree)
+    saved = open_pathway("out")
+    pd.testing.assert_frame_equal(saved.model.edges, expected.edges)
+    assert saved.model.indices["srmr"] < saved.unadjusted.indices["srmr"]
+
+
+@pytest.mark.parametrize("command", ["dsep", "sembap", "sem"])
+def test_an_id_map(inputs, command):
+    numbers = {name: f"id{i}" for i, name in enumerate(inputs[1])}
+    nx.write_graphml(nx.relabel_nodes(inputs[1], numbers), "graph.graphml")
+    pd.Series(list(numbers), list(numbers.values())).to_csv("map.csv", header=False)
+    run(f"{command} matrix.csv --graph graph.graphml --id-map map.csv --out out")
+    assert nx.utils.graphs_equal(open_pathway("out").dag, ddecon.sembap(*inputs).dag)
+
+
+def test_what_is_no_output_folder(inputs):
+    with pytest.raises(ddecon.InputError, match="--graph"):
+        run("sem matrix.csv --out out")
+    with pytest.raises(ddecon.InputError, match="not an output folder"):
+        open_pathway(".")
+
+
+def test_the_demos_inputs_give_its_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with open_run("demo", Settings(out="demo", report=False)) as demo:
+        assert "share a hidden factor" in demo_pathway(demo)
+    run(
+        "sembap demo/input/matrix.tsv --graph demo/input/graph.tsv --samples demo/input/samples.tsv --group group -o out"
+    )
+    assert open_pathway("out").model.indices == pytest.approx(open_pathway("demo").model.indices, rel=1e-5)
