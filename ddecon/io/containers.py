@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from ddecon.io.paths import Location, absolute, locate, open_binary
 from ddecon.io.stream import (
     Block,
     Stream,
-    block_height,
     frame_of,
     labels_of,
     tiled_blocks,
@@ -203,45 +203,46 @@ def _anndata_blocks(matrix: Any, features: Any, options: Options) -> Iterator[Bl
 
 
 def open_parquet(path: Location, options: Options) -> Stream:
-    """Open a Parquet table. Its IDs are the pandas index, or else the first column that is not a decimal."""
+    """Open a Parquet table. Its IDs are the pandas index, or else its first column of text."""
     import pyarrow.parquet as pq
 
     with open_binary(path) as raw, _reading(path):
         file = pq.ParquetFile(raw)
         schema = file.schema_arrow
-        index = [
-            name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in schema.names
+        names, types = schema.names, dict(zip(schema.names, schema.types, strict=True))
+        index = [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in names]
+        first = [name for name in names[:1] if pa.types.is_integer(types[name]) and is_annotation(name)]
+        text = [
+            name
+            for name in names
+            if not (pa.types.is_floating(types[name]) or pa.types.is_integer(types[name]))
         ]
-        numeric = {f.name for f in schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)}
-        text = [name for name in schema.names if name not in numeric]
-        first = (
-            schema.names[:1]
-            if pa.types.is_integer(schema.types[0]) and is_annotation(schema.names[0])
-            else []
-        )
         if not (candidates := index + first + text):
             raise InputError(f"{path} has no column of IDs. Save it with its index, or add a column of text.")
-        ids = file.read(candidates[:1]).column(0).cast(pa.string()).to_pylist()
-    turn = samples_are_rows(str(path), schema.names, ids, options)
+        ids = file.read(candidates[:1]).column(0)[:100_000].cast(pa.string()).fill_null("").to_pylist()
+    turn = samples_are_rows(str(path), names, ids, options)
     covariates = options.samples.names if options.samples else ()
-    described = [name for name in schema.names if (name in covariates if turn else is_annotation(name))]
-    labels = list(dict.fromkeys(candidates + described))
-    values = [at for at, name in enumerate(schema.names) if name not in labels]
+    described = [name for name in names if (name in covariates if turn else is_annotation(name))]
+    labels = dict.fromkeys(candidates + described)
+    values = [name for name in names if name not in labels]
     if not values:
         raise InputError(f"{path} has no column of numbers.")
-    single = all(schema.types[at] == pa.float32() for at in values)
+    dtype = np.float32 if all(types[name] == pa.float32() for name in values) else np.float64
+
+    def read(file: Any, group: int, _: slice, columns: slice) -> NDArray[Any]:
+        return np.array(
+            [column.to_numpy() for column in file.read_row_group(group, values[columns]).columns], dtype
+        ).T
 
     def blocks() -> Iterator[Block]:
         with open_binary(path) as raw, _reading(path):
-            file = pq.ParquetFile(raw, buffer_size=1 << 14, pre_buffer=False)
-            for batch in file.iter_batches(block_height(len(values)), use_threads=False):
-                table = pa.table(batch.select(labels))
+            file = pq.ParquetFile(raw)
+            for group in range(file.num_row_groups):
+                table = file.read_row_group(group, list(labels))
                 table = table.set_column(0, "feature", table.column(0).cast(pa.string()).fill_null(""))
-                numbers = np.asarray(batch.select(values).to_tensor(null_to_nan=True))
-                yield Block(
-                    labels_of(frame_of(table)), numbers if single else numbers.astype(float, copy=False)
-                )
+                # Each column of a row group is a chunk.
+                chunks, own = (len(table), 1), labels_of(frame_of(table))
+                yield from tiled_blocks(partial(read, file, group), own, len(values), chunks, options.scratch)
 
-    names = pd.Index([schema.names[at] for at in values], dtype=object)
-    stream = Stream(str(path), pd.DataFrame(index=names), blocks())
+    stream = Stream(str(path), pd.DataFrame(index=pd.Index(values, dtype=object)), blocks())
     return turned(stream, options.scratch) if turn else stream

@@ -103,7 +103,7 @@ def _convert(layout: Layout, data: bytes, separator: str, *, quoted: bool) -> Bl
     text = np.frombuffer(data, np.uint8)
     breaks = text == ord("\n")
     rows = int(np.count_nonzero(breaks))
-    ends = np.flatnonzero(breaks | (text == ord(separator)))
+    ends: Ints = np.flatnonzero(breaks | (text == ord(separator)))
     ends = _outside_quotes(text, ends) if quoted else ends
     width = len(ends) // rows if rows else len(layout.names)
     if width < len(layout.names) or rows * width != len(ends) or not breaks[ends[width - 1 :: width]].all():
@@ -183,7 +183,7 @@ def _tidy_rows(layout: Layout, first_line: int, text: str) -> Iterator[tuple[int
             continue
         cells = split_line(content.strip() if layout.separator == " " else content, layout.separator)
         used = len(trimmed(cells))
-        if not used or (cells[0].startswith("#") and used < width):
+        if not used or (cells[0].startswith("#") and (used == 1 or len(cells) < width)):
             continue
         if len(cells) < width or used > width:
             cause = "The file may be truncated or the row ragged" if used < width else "The row is ragged"

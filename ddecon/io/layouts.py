@@ -33,6 +33,7 @@ _UNASSIGNED = pa.array(
         *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
     ]
 )
+_THOUSANDS = re.compile(r"[,.'\s](?=\d{3}\b)")
 _BED = re.compile(r"#?\s*chr(om(osome)?)?\t(chrom)?start\t(chrom)?end", re.IGNORECASE)
 _ID_NAME = re.compile(r"(gene|feature|probe|sample|transcript|cpg)?[ _.]?(id|name)?|id_ref", re.IGNORECASE)
 
@@ -55,7 +56,19 @@ class _Table:
 
 def open_text_matrix(path: Location, options: Options) -> Stream:
     """Open a delimited matrix of any supported layout, with samples as columns."""
-    lines = read_head(path)
+    stream, turn = _as_written(path, options)
+    if turn:
+        across = turned(stream, options.scratch)
+        ids, given = across.columns.index.tolist(), options.samples
+        # Where nothing matches either way, the error should list the header.
+        if options.samples_in or not given or given.matches(ids) or likely_renaming(given.best_ids(ids), ids):
+            return replace(across, columns=typed(across.columns))
+    return stream
+
+
+def _as_written(path: Location, options: Options) -> tuple[Stream, bool]:
+    """The file's rows and columns, and whether its samples are the rows."""
+    lines = _read_head(path)
     separator = find_separator([text for _, text in lines if not text.startswith(("!", '"!'))])
     separator = "\t" if geo.is_series(lines) and "\t" in lines[0][1] else separator
     rows = [Row(n, split_line(text.strip() if separator == " " else text, separator)) for n, text in lines]
@@ -81,16 +94,10 @@ def open_text_matrix(path: Location, options: Options) -> Stream:
     )
     index = pd.Index([table.names[column] for column in values], dtype=object)
     stream = Stream(str(path), typed(pd.DataFrame(table.covariates, index)), _genes(read_blocks(layout)))
-    if turn:
-        across = turned(stream, options.scratch)
-        ids, given = across.columns.index.tolist(), options.samples
-        # Where nothing matches either way, the error should list the header.
-        if options.samples_in or not given or given.matches(ids) or likely_renaming(given.best_ids(ids), ids):
-            return replace(across, columns=typed(across.columns))
-    return stream
+    return stream, turn
 
 
-def read_head(path: Location) -> list[tuple[int, str]]:
+def _read_head(path: Location) -> list[tuple[int, str]]:
     """The numbered lines of a file's preamble, header and first rows, without the blank ones."""
     lines: list[tuple[int, str]] = []
     number = rows = size = preamble = cells = 0
@@ -186,9 +193,7 @@ def _is_numeric(rows: Sequence[Row], column: int) -> bool:
     """Whether a column is meant to hold numbers. A few words among them are faults, reported later."""
     lead = 0
     for cell in _present(rows, column):
-        lead += (
-            1 if NUMBER.fullmatch(re.sub(r"[,.'\s](?=\d{3}\b)", "", cell) if len(cell) > 4 else cell) else -1
-        )
+        lead += 1 if NUMBER.fullmatch(cell) or NUMBER.fullmatch(_THOUSANDS.sub("", cell)) else -1
         if lead > 5:
             break
     return lead >= 0
@@ -238,6 +243,8 @@ def _classify(path: Location, table: _Table, options: Options, turn: bool) -> tu
             f"{path} has no column of numbers. Its header, on or above line {table.rows[0].line}, reads "
             f"{listed(name[:40] for name in names)}."
         )
+    if among := [names[column] for column in sorted(text) if column > values[0] and not turn]:
+        log.warning(f"Columns of {path} taken as annotations, not samples: {listed(among)}.")
     header = [names[column] for column in values]
     numeric = all(NUMBER.fullmatch(name) or name in MISSING for name in header)
     if numeric and known.isdisjoint(header) and any(re.fullmatch(r"-?\d+[.,]\d+", name) for name in header):

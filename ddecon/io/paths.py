@@ -1,11 +1,12 @@
 """Local paths and fsspec URLs, opened the same way."""
 
+import gzip
 import io
 import lzma
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 from fsspec.compression import compr
@@ -17,12 +18,16 @@ from ddecon.errors import InputError
 
 Location = str | os.PathLike[str]
 
+_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError)
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "xz"}
 
 
 def locate(path: Location) -> tuple[Any, str]:
     """The file system that holds a path, and the absolute path within it."""
     url = os.fspath(path)
+    if url.startswith("s3://"):
+        # Ride out an outage of about a minute. The default gives up after seconds.
+        os.environ.setdefault("AWS_MAX_ATTEMPTS", "8")
     try:
         filesystem, inner = url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
@@ -63,10 +68,29 @@ def open_binary(path: Location, *, watched: bool = False) -> Iterator[IO[bytes]]
                 yield compr[kind](source, mode="rb")
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist.") from error
-    except (EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
+    except _DAMAGE as error:
+        with filesystem.open(inner, "rb") as raw:
+            line, column = _breaking_point(compr[kind](raw, mode="rb"))
+        raise InputError(
+            f"{path} is truncated or damaged at line {line}, column {column} ({error}). Copy it again."
+        ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _breaking_point(file: Any) -> tuple[int, int]:
+    """The line and the column up to which a damaged file decompresses."""
+    line, tabs, commas = 1, 0, 0
+    with suppress(*_DAMAGE):
+        while piece := file.read1(1 << 16):
+            _, ended, last = piece.rpartition(b"\n")
+            tabs, commas = (0, 0) if ended else (tabs, commas)
+            line, tabs, commas = (
+                line + piece.count(b"\n"),
+                tabs + last.count(b"\t"),
+                commas + last.count(b","),
+            )
+    return line, (tabs or commas) + 1
 
 
 @contextmanager

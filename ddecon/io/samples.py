@@ -17,7 +17,7 @@ from ddecon.errors import InputError, listed
 from ddecon.io import geo
 from ddecon.io.paths import Location, open_binary, signature
 from ddecon.io.stream import arrow_column
-from ddecon.io.text import MISSING, NUMBER, Row, find_header, read_rows, read_text
+from ddecon.io.text import MISSING, NUMBER, XLSX, Row, find_header, read_rows, read_text, trimmed
 
 log = logging.getLogger(__name__)
 
@@ -218,7 +218,10 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_frame(path: Location) -> pd.DataFrame:
-    rows = read_rows(path)
+    rows = read_rows(path, trim=False)
+    # A workbook does not store empty cells, so only in text can a row be too short.
+    written = {} if signature(path).startswith(XLSX) else {line: len(cells) for line, cells in rows}
+    rows = [Row(line, trimmed(cells)) for line, cells in rows]
     if not rows:
         raise InputError(f"{path} is empty.")
     if geo.is_series([(1, rows[0].cells[0])]):
@@ -230,20 +233,19 @@ def _read_frame(path: Location) -> pd.DataFrame:
     widths = Counter(len(row.cells) for row in body)
     if 2 * widths[len(names) + 1] > len(body):
         names = ["", *names]
-    frame = pd.DataFrame([_padded(path, row, len(names)) for row in body], columns=names, dtype=object)
+    for line, cells in body:
+        count = max(len(cells), min(written.get(line, len(names)), len(names)))
+        if count != len(names) and len(cells) > 1:
+            raise InputError(
+                f"{path}, line {line}, column {min(count, len(names)) + 1}: the row has {count} cells and "
+                f"the header has {len(names)}."
+            )
+    padded = [cells + [""] * (len(names) - len(cells)) for _, cells in body]
+    frame = pd.DataFrame(padded, columns=names, dtype=object)
     if names.count("Sentrix_ID") == names.count("Sentrix_Position") == 1 and "Basename" not in names:
         # minfi, meffil and SeSAMe name a sample by its chip and its place on the chip.
         frame["Basename"] = frame["Sentrix_ID"] + "_" + frame["Sentrix_Position"]
     return frame
-
-
-def _padded(path: Location, row: Row, width: int) -> list[str]:
-    if len(row.cells) > width:
-        raise InputError(
-            f"{path}, line {row.line}, column {width + 1}: the row has {len(row.cells)} cells and the header "
-            f"has {width}."
-        )
-    return row.cells + [""] * (width - len(row.cells))
 
 
 def _read_classes(path: Location) -> list[str]:

@@ -102,18 +102,18 @@ def find_separator(lines: Sequence[str], *, spaces: bool = True) -> str:
     return best
 
 
-def read_rows(path: Location, *, spaces: bool = True) -> list[Row]:
+def read_rows(path: Location, *, spaces: bool = True, trim: bool = True) -> list[Row]:
     """The rows of a small delimited file or of an .xlsx file's first table, all as text.
 
     Blank rows and empty leading columns are left out. With `spaces`, a file that has no other separator is
-    split at spaces.
+    split at spaces. Without `trim`, the empty cells at the end of a row are kept.
     """
     rows: list[Row] = []
     cells = 0
     for line, raw in _sheet_rows(path) if signature(path).startswith(XLSX) else _text_rows(path, spaces):
         check_limit(str(path), cells := cells + len(raw), limits.TABLE_CELLS, "cells")
-        if kept := trimmed([cell.strip() for cell in raw]):
-            rows.append(Row(line, kept))
+        if any(stripped := [cell.strip() for cell in raw]):
+            rows.append(Row(line, trimmed(stripped) if trim else stripped))
     margin = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     return [Row(row.line, row.cells[margin:]) for row in rows] if margin else rows
 

@@ -109,6 +109,7 @@ def test_unmatched_ids_on_both_sides(ours, theirs, tmp_path):
         ("sample,x\ns1,1\n007,2,3\nNA,4\n", "line 3, column 3"),
         ('sample,x\ns1,"a\n007,b\nNA,c\n', "line 2: a quote is opened and never closed"),
         ("sample,x\nu,1\nv,2\nw,2\n", r"Only in .*: 's1', '007'.*Only in .*: 'u', 'v'"),
+        ("sample,x,y\ns1,1,\n007,2\nNA,4,5\n", "line 3, column 3: the row has 2 cells"),
         ("sample,x\n", "no rows"),
         ("", "is empty"),
         (b"PK\x03\x04cut short", "not an .xlsx workbook"),

@@ -153,7 +153,7 @@ FAULTS = {
     "long row": (LONG.replace("g300,300.5,1", "g300,3,1,2"), "line 302, column 4: expected 3 cells"),
     "short and long rows": (LONG.replace(",1\ng301,", "\n1,g301,"), "line 302, after column 2"),
     "cut in a row": (LONG[:-4], "line 501, after column 2.*truncated"),
-    "cut gzip": (gzip.compress(LONG.encode())[:-200], "truncated or damaged"),
+    "cut gzip": (gzip.compress(LONG.encode(), 0)[:-20], "truncated or damaged at line 501, column 1"),
     "header lacks a sample": ("gene,a\nx,1.5,2\ny,3,4\n", "line 1: .* name is missing"),
     "unnamed column": ("id,a,,b\nx,1,2,3\n", "line 2, column 3: '2' stands in a column that has no name"),
     "no header": ("x,1.5,2.5\ny,3,4\n", "has no header"),
