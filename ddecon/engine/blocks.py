@@ -32,7 +32,9 @@ class Blocks:
 
     def __init__(self, array: Any) -> None:
         self.shape: tuple[int, int] = array.shape
-        self.dtype = np.dtype(np.float32 if array.dtype == np.float32 else np.float64)
+        self.dtype: np.dtype[np.floating[Any]] = np.dtype(
+            np.float32 if array.dtype == np.float32 else np.float64
+        )
         self.resources = resources()
         self.source = source_of(array)
         stored = self.source.rows if self.source else max(array.chunks[0])

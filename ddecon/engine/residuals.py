@@ -11,7 +11,6 @@ from numpy.typing import DTypeLike
 from ddecon.arrays import Bools, Floats
 from ddecon.engine.blocks import Blocks, computed, map_rows
 from ddecon.kernels import products
-from ddecon.kernels.regression import project_out
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Residuals:
     @property
     def df(self) -> int:
         """The dimension of the space that the rows lie in."""
-        return len(self.basis) - self.basis.shape[1]
+        return len(self.basis) - len(self.basis.T)
 
     def gram(self, dtype: DTypeLike) -> Floats:
         """MᵀM, samples × samples."""
@@ -64,7 +63,7 @@ class Residuals:
         shared = (self.basis, self.fill, seed, permutations)
         grams, _ = self.blocks.fold("permutations", products.null_grams, *shared, **self._numbered)
         basis = self.basis.astype(np.float32)
-        return [project_out(project_out(gram, basis).T, basis) for gram in grams]
+        return [_sandwiched(gram, basis) for gram in grams]
 
     def null_times(self, seed: int, permutations: Sequence[int], vectors: Sequence[Floats]) -> list[Floats]:
         """Like `times`, for several permutations with their own vectors, in one pass."""
@@ -84,6 +83,13 @@ class Residuals:
     def _numbered(self) -> dict[str, Any]:
         # Only the features in use are numbered, so that one left out changes no other's shuffle.
         return {**self._by_feature, "number": np.cumsum(self.weight > 0, dtype=np.uint32)}
+
+
+def _sandwiched(gram: Floats, basis: Floats) -> Floats:
+    """(I − QQᵀ) G (I − QQᵀ), as one update of low rank."""
+    half = gram @ basis
+    half -= basis @ (basis.T @ half) / 2
+    return np.asarray(gram - np.hstack([basis, half]) @ np.hstack([half, basis]).T)
 
 
 @dataclass(frozen=True)

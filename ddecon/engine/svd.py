@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +22,7 @@ _TOLERANCE = {8: 1e-9, 4: 1e-4}
 #: Passes that the randomized solver gives to a spectrum and, for a fair comparison, to each of its nulls.
 _COUNT_PASSES = 4
 _MOST_PASSES = 40
+_SMALL = 400
 
 
 class Decomposition:
@@ -43,6 +42,9 @@ class Decomposition:
 
     def values(self, count: int) -> Floats:
         """The leading eigenvalues. The randomized solver underestimates those in the noise, as for the nulls."""
+        if self.solver == "gram" and len(self.residuals.basis) > _SMALL:
+            # Eigenvalues in the noise are slow to converge, and a count needs few of their digits.
+            return leading_pairs(self._gram_matrix().astype(np.float32), count)[0].astype(float)
         if self.solver != "randomized":
             return self._dense(count)[0]
         self._krylov = self._space(count)
@@ -59,10 +61,7 @@ class Decomposition:
         samples = len(self.residuals.basis)
         if self.solver != "randomized":
             grams = self.residuals.null_grams(self.seed, permutations)
-            with _cores_for(samples):
-                return np.array(
-                    [leading_pairs(gram, count)[0] / np.trace(gram, dtype=float) for gram in grams]
-                )
+            return np.array([leading_pairs(gram, count)[0] / np.trace(gram, dtype=float) for gram in grams])
         spaces = [self._space(count) for _ in permutations]
         for _ in range(_COUNT_PASSES):
             if not spaces[0].exhausted:
@@ -72,8 +71,8 @@ class Decomposition:
                 for space, product in zip(spaces, products, strict=True):
                     space.absorb(product)
         # A shuffled row is still centred, and is as likely to lie in one direction as in another.
-        return np.array([space.values[:count] for space in spaces]) / (
-            total * self.residuals.df / (samples - 1)
+        return np.array([space.values[:count] / total for space in spaces]) * (
+            (samples - 1) / self.residuals.df
         )
 
     def nulls_per_pass(self, count: int) -> int:
@@ -102,18 +101,20 @@ class Decomposition:
             vectors = self._dense(self.residuals.df)[1]
         return fix_signs(vectors)[:, best(vectors)[0]]
 
+    def _gram_matrix(self) -> Floats:
+        if self._gram is None:
+            self._gram = self.residuals.gram(self.residuals.blocks.dtype)
+        return self._gram
+
     def _dense(self, count: int) -> tuple[Floats, Floats]:
         if len(self._pairs[0]) < count:
             if self.solver == "tsqr":
                 triangle = self.residuals.triangle()
-                with _cores_for(len(triangle)):
+                with blas_threads(local_threads() if len(triangle) > _SMALL else 1):
                     _, singular, rows = np.linalg.svd(triangle, full_matrices=count > len(triangle))
                 self._pairs = np.pad(singular**2, (0, len(rows) - len(singular))), rows.T
             else:
-                if self._gram is None:
-                    self._gram = self.residuals.gram(self.residuals.blocks.dtype)
-                with _cores_for(len(self._gram)):
-                    self._pairs = leading_pairs(self._gram, count)
+                self._pairs = leading_pairs(self._gram_matrix(), count)
         return self._pairs[0][:count], self._pairs[1][:, :count]
 
     def _accurate(self, count: int) -> tuple[Floats, Floats]:
@@ -159,7 +160,7 @@ class Decomposition:
 
     def _passes_for_a_gram(self, width: int) -> int:
         """How many thin passes take as long as a Gram matrix. Costs are in multiply-adds for each value."""
-        if "randomized" not in self.plan.fitting or len(self._pairs[0]):
+        if "randomized" not in self.plan.fitting or len(self._pairs[0]) or self._gram is not None:
             return 0
         blocks = self.residuals.blocks
         features, samples = blocks.shape
@@ -184,8 +185,3 @@ def _error_and_rate(values: Floats, residuals: Floats, first: int, stop: int) ->
     # Chebyshev's bound for the rate; the power step in `Krylov.vectors` for the last factor of the error.
     rate = np.exp(-np.arccosh(max(1.0, 2 * last / rest - 1)))
     return float((residuals[first:stop] / gaps).max() * rest / last), float(rate)
-
-
-def _cores_for(size: int) -> AbstractContextManager[Any]:
-    """All cores for a dense problem that is large enough to gain from them."""
-    return blas_threads(local_threads() if size >= 1500 else 1)

@@ -44,7 +44,7 @@ class Regression:
     @property
     def whole(self) -> Bools:
         """The features whose observed samples determine every coefficient."""
-        return (self.df > 0) & (self.df == self.n - self.basis.shape[1])
+        return np.asarray((self.df > 0) & (self.df == self.n - self.basis.shape[1]))
 
     def first(self, columns: int) -> "Regression":
         """The regression on the first columns alone. Exact where nothing is missing."""
@@ -97,6 +97,10 @@ class Cohort:
         """Each feature's `Status` under some regression."""
         low = self.y["low_count"].to_numpy().astype(bool) if "low_count" in self.y.coords else None
         return screen(regression.coef, regression.rss, regression.n, regression.df, self.blocks.dtype, low)
+
+    def testable(self, regression: Regression) -> Bools:
+        """The usable features that still have noise and degrees of freedom under some regression."""
+        return np.asarray(self.usable & (self.screened(regression) == Status.OK))
 
     def regress(self, factors: Floats) -> Regression:
         """The regression on the design and on orthonormal factors that are orthogonal to it."""

@@ -78,7 +78,7 @@ def _overshadowed(problem: Problem, shares: Floats, counted: int) -> bool:
     left = 1 - shares[:counted].sum()
     df, features = problem.decomposition.residuals.df - counted, problem.cohort.usable.sum() - counted
     edge = (1 + np.sqrt(df / features)) ** 2 / df
-    return bool(counted and left > 1e-9 and shares[counted] / left > max(edge + _TOWERING, 1.5 * edge))
+    return bool(counted and left > 1e-4 and shares[counted] / left > max(edge + _TOWERING, 1.5 * edge))
 
 
 def _past_the_edge(problem: Problem, count: Callable[[Floats, float], Count]) -> Count:
@@ -121,7 +121,7 @@ def _leek(problem: Problem) -> Count:
     if problem.decomposition.solver == "randomized":
         raise InputError("The leek count needs whole spectra, which the randomized solver does not give.")
     tenth = np.cumsum(cohort.usable) * 10 / cohort.usable.sum()
-    gram, spectra, sizes = 0.0, [], []
+    gram, spectra, sizes = np.zeros((len(residuals.basis),) * 2), [], []
     for part in range(10):
         gram += cohort.decompose(residuals.weight * (np.ceil(tenth) == part + 1)).residuals.gram(np.float64)
         spectra.append(np.linalg.eigvalsh(gram)[::-1][: residuals.df])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ddecon import __version__
 from ddecon.arrays import Bools
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import stage
@@ -90,6 +91,7 @@ def fit(
             "most_factors": problem.cohort.most_factors,
             "svd": problem.solver,
             "seed": int(seed),
+            "version": __version__,
             "transform": problem.cohort.y.attrs.get("transform", "none"),
             "moderated": int(problem.moderated),
             **({} if missing is None else {"missing": str(missing)}),

@@ -102,13 +102,13 @@ class Problem:
 
     def informative(self, regression: Regression) -> Bools:
         """The features that can say how the factors lean on the design."""
-        return self.cohort.usable & regression.whole & (self.cohort.screened(regression) == 0)
+        return self.cohort.testable(regression) & regression.whole
 
     def noise(self, regression: Regression) -> tuple[Floats, Floats]:
         """Each feature's variance and degrees of freedom, moderated if the options say so."""
         variance, df = regression.variance, regression.df.astype(float)
         if self.moderated:
-            ok = self.cohort.usable & (self.cohort.screened(regression) == 0)
+            ok = self.cohort.testable(regression)
             trend = self.cohort.mean[ok] if self.cohort.y.attrs.get("transform") == "logcpm" else None
             variance[ok], df[ok] = moderate(variance[ok], df[ok], trend)
         return variance, df

@@ -44,7 +44,7 @@ def open_cohort(
     y = take_samples(y, design.matrix.index)
     expected = _LIKELY_FACTORS if factors is None else factors
     blocks = Blocks(y.data)
-    plan = plan_solver(y.shape, svd if expected else "auto", krylov_width(expected), blocks.resources)
+    plan = plan_solver(blocks.shape, svd if expected else "auto", krylov_width(expected), blocks.resources)
     size = 8 * len(y) * (3 * (columns + expected) + 8 * len(design.terms) + 12)
     check_result(f"A result for {len(y):,} features", size, machine_memory())
     with stage("transform"):

@@ -58,7 +58,7 @@ def sweep(
             "A sweep needs a primary variable, a method that finds factors, and at least one count."
         )
     with blas_threads(1):
-        problem = open_problem(y, primary, adjust, method, numbers and numbers[-1], **options)
+        problem = open_problem(y, primary, adjust, method, numbers[-1] if numbers else None, **options)
         numbers = numbers or list(range(min(_DEFAULT_LARGEST, problem.cohort.most_factors) + 1))
         hits, inflation = np.empty((len(numbers), len(problem.cohort.y)), bool), np.empty(len(numbers))
         for row, count in reversed(list(enumerate(numbers))):  # the largest first, since it holds the others

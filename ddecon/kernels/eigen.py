@@ -1,5 +1,7 @@
 """Leading eigenpairs of a symmetric matrix, held in memory or known only by its products."""
 
+from functools import partial
+
 import numpy as np
 import scipy.linalg
 
@@ -14,11 +16,14 @@ def leading_pairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """The largest eigenvalues, in falling order, and their vectors, to the precision of the matrix's type."""
     size = len(matrix)
     if size > 400 and count <= size // 25:
-        from scipy.sparse.linalg import eigsh
+        from scipy.sparse.linalg import LinearOperator, eigsh
 
         start = np.random.default_rng(0).standard_normal(size).astype(matrix.dtype)
         tolerance = 1e-5 if matrix.dtype == np.float32 else 1e-12
-        values, vectors = eigsh(matrix, count, which="LA", v0=start, tol=tolerance)
+        # The symmetric product reads half of the matrix, and reading is all that it costs.
+        product = partial(scipy.linalg.get_blas_funcs("symv", (matrix,)), 1.0, np.asfortranarray(matrix.T))
+        operator = LinearOperator(matrix.shape, product, dtype=matrix.dtype)
+        values, vectors = eigsh(operator, count, which="LA", v0=start, tol=tolerance)
     else:
         subset = (size - count, size - 1) if count <= size // 4 else None
         values, vectors = scipy.linalg.eigh(matrix, subset_by_index=subset, driver="evr" if subset else "evd")

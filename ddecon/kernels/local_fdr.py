@@ -32,4 +32,4 @@ def _density(z: Floats) -> Floats:
     mass = np.bincount(left, 1 - part, _GRID + 1) + np.bincount(left + 1, part, _GRID + 1)
     kernel = np.exp(-((np.arange(1 - _GRID, _GRID) * step / bandwidth) ** 2) / 2)
     smooth = np.convolve(kernel, mass[:_GRID], "valid") / (len(z) * bandwidth * np.sqrt(2 * np.pi))
-    return np.interp(z, grid, smooth)
+    return np.asarray(np.interp(z, grid, smooth))

@@ -26,7 +26,7 @@ def regress(
     n, df = np.full(len(block), samples, np.int32), np.full(len(block), samples - d, np.int32)
     gaps = np.zeros(samples, np.int64)
     wanted = np.empty((0, d)) if contrasts is None else contrasts
-    covariance = np.empty((0, len(wanted), len(wanted)))
+    covariance: Floats = np.empty((0, len(wanted), len(wanted)))
     with np.errstate(over="ignore", invalid="ignore"):
         values = block - shift
         squares = np.vecdot(values, values)

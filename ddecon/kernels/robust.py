@@ -31,7 +31,7 @@ def robust_lean(effects: Floats, loadings: Floats) -> Lean:
     """
     columns, count = effects.shape[1], loadings.shape[1]
     data = np.ascontiguousarray(np.hstack([effects, loadings]).T)
-    slopes, weights = np.zeros((columns, count)), np.ones(len(effects))
+    slopes: Floats = np.zeros((columns, count))
     for loss, constant, tolerance in ((_huber, _HUBER, 1e-2), (_bisquare, _BISQUARE, 1e-4)):
         cut = chdtri(columns, chdtrc(1, constant**2))
         last = np.zeros_like(data[:columns])

@@ -42,7 +42,7 @@ class Design:
     @property
     def nuisance(self) -> int:
         """How many columns are not primary, the intercept included."""
-        return self.basis.shape[1] - self.primary
+        return len(self.triangle) - self.primary
 
 
 def build_design(
@@ -137,7 +137,9 @@ def _materialise(
             name = re.sub(r"(\[(?:T\.)?-?\d+)\.0]", r"\1]", spec.column_names[index])  # plate 3, not 3.0
             for factor in term.factors:
                 name = name if factor.expr == "1" else name.replace(factor.expr, plain_name(factor, columns))
-            order.append(index), owners.append(term), names.append(columns.show(name))
+            order.append(index)
+            owners.append(term)
+            names.append(columns.show(name))
     matrix = pd.DataFrame(np.asarray(model, float)[:, order], index=table.index, columns=names)
     if (bad := ~np.isfinite(matrix)).any(axis=None):
         raise InputError(

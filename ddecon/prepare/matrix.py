@@ -6,6 +6,7 @@ import xarray as xr
 
 from ddecon.engine.blocks import take_columns
 from ddecon.errors import InputError, listed
+from ddecon.io.stream import data_of
 
 
 def as_matrix(y: xr.DataArray) -> xr.DataArray:
@@ -52,9 +53,7 @@ def feature_table(y: xr.DataArray | xr.Dataset) -> pd.DataFrame:
 
 def _table(y: xr.DataArray | xr.Dataset, dim: str) -> pd.DataFrame:
     columns = {
-        str(values.attrs.get("column", name)): values.data
-        if isinstance(values.data, pd.Categorical)
-        else values.to_numpy()
+        str(values.attrs.get("column", name)): data_of(values)
         for name, values in y.coords.variables.items()
         if values.dims == (dim,) and name != dim
     }

@@ -92,7 +92,7 @@ class _Rows:
 
     def __call__(self) -> Floats:
         stop, samples = self.start + len(self.sd), self.drivers.shape[1]
-        values = self.effects.astype(self.dtype) @ self.drivers.astype(self.dtype)
+        values: Floats = self.effects.astype(self.dtype) @ self.drivers.astype(self.dtype)
         for first in range(self.start - self.start % self.band, stop, self.band):
             low, high = max(first, self.start), min(first + self.band, stop)
             random = np.random.default_rng([self.seed, 1, first])

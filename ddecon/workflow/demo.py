@@ -1,5 +1,7 @@
 """A tour on simulated data, where the truth is known."""
 
+from dataclasses import replace
+
 from ddecon.factors.fit import fit
 from ddecon.io.ingest import ingest
 from ddecon.io.read import read
@@ -36,5 +38,7 @@ def run_demo(run: Run) -> str:
     for name, result in fits.items():
         found = discoveries(result["padj"].to_numpy()[:, 0], responds)
         lines.append(f"   {name:<30}{found['true']:>6}{found['false']:>7}")
-    pathway = demo_pathway(run.within("pathway", {})).replace("\n", "\n   ")
+    pathway = demo_pathway(replace(run, folder="pathway", record={**run.record, "results": {}})).replace(
+        "\n", "\n   "
+    )
     return "\n".join([*lines, "", f"2. A pathway with hidden confounding. {pathway}"])

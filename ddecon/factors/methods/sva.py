@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import fdtrc
 
-from ddecon.arrays import Bools, Floats
+from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.context import stage
 from ddecon.factors.cohort import Regression
 from ddecon.factors.problem import Problem, Solution
@@ -28,7 +28,7 @@ def irw(problem: Problem, count: int) -> Solution:
         by_primary = (np.vecdot(coef, coef) - by_factors).clip(min=0)
         follows = 1 - _null_probability(by_factors, lean.shape[1], rss + by_primary, df + len(lean))
         weight = np.zeros(len(used))
-        weight[used] = (follows * _null_probability(by_primary, len(lean), rss, df)) ** 2
+        weight[used] = np.multiply(follows, _null_probability(by_primary, len(lean), rss, df)) ** 2
         if np.count_nonzero(weight) <= count:
             break
         solution = problem.given(problem.leading(cohort.decompose(weight, centred_only=True), count), weight)
@@ -60,6 +60,6 @@ def _followers(regression: Regression, used: Bools, column: int) -> Bools:
     return chosen
 
 
-def _null_probability(explained: Floats, terms: int, rss: Floats, df: Floats) -> Floats:
+def _null_probability(explained: Floats, terms: int, rss: Floats, df: Ints) -> Floats:
     """The local FDR of each feature's F test."""
     return local_fdr(fdtrc(terms, df, explained / terms / (rss / df)))
