@@ -24,6 +24,7 @@ __all__ = [
     "covariates",
     "hits",
     "indices",
+    "inflation",
     "pathway",
     "pvalues",
     "qq",
@@ -42,9 +43,12 @@ def spectrum(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 def hits(swept: xr.Dataset, fit: xr.Dataset | None = None, *, ax: Axes | None = None) -> Axes:
     """Hits against the number of factors, from `ddecon.sweep`. A `fit` is marked on the curve."""
-    if "hits" not in swept:
-        raise InputError("Expected the result of ddecon.sweep.")
-    return draw(count.hits(swept, fit), ax)
+    return draw(count.hits(_swept(swept), fit), ax)
+
+
+def inflation(swept: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """The inflation λ against the number of factors, from `ddecon.sweep`."""
+    return draw(count.inflation(_swept(swept)), ax)
 
 
 def covariates(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
@@ -110,11 +114,19 @@ def residuals(model: "Model", before: "Model | None" = None, *, ax: Axes | None 
 
 
 def residual_map(model: "Model", like: "Model | None" = None, *, ax: Axes | None = None) -> Axes:
-    """A heat map of the same. The nodes and their order come from `like`, so that two maps can be compared."""
+    """A heat map of the same. `like` sets the nodes and their order, so that two maps can be compared."""
     from ddecon.report.pathway import quality
 
-    return draw(quality.residual_map("Residual correlations", model, quality.worst_nodes(like or model)), ax)
+    return draw(
+        quality.residual_map("Residual correlations", model, quality.worst_nodes(like or model, model)), ax
+    )
 
 
 def _term(fit: xr.Dataset, name: str | None) -> terms.Term:
     return terms.Term(Evidence(fit).fit, name)
+
+
+def _swept(swept: xr.Dataset) -> xr.Dataset:
+    if not isinstance(swept, xr.Dataset) or "hits" not in swept:
+        raise InputError("Expected the result of ddecon.sweep.")
+    return swept

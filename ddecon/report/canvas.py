@@ -23,18 +23,17 @@ def draw(chart: Chart, ax: Axes | None) -> Axes:
 
         inches = (np.add(chart.size, (130, 120)) * _POINTS / 72).tolist()
         ax = plt.figure(figsize=(max(inches[0], 4.5), inches[1]), layout="constrained").add_subplot()
-    artists = [(mark, _draw(mark, ax, layer)) for layer, mark in enumerate(chart.marks)]
+    artists = {id(mark): _draw(mark, ax, layer) for layer, mark in enumerate(chart.marks)}
     ax.set(xscale="log" if chart.x.log else "linear", yscale="log" if chart.y.log else "linear")
     for axis, own, turn in ((chart.x, ax.xaxis, 90 * chart.upright), (chart.y, ax.yaxis, 0)):
-        if axis.names or axis.log or not axis.ticks or not axis.texts[0].count("."):
-            own.set_ticks(axis.ticks, axis.texts, rotation=turn, **(_SMALL if axis.names else _LITERAL))
-            own.set_ticks([], minor=True)
+        own.set_ticks(axis.ticks, axis.texts, rotation=turn, **(_SMALL if axis.names else _LITERAL))
+        own.set_ticks([], minor=True)
         own.set_label_text(axis.label, **_LITERAL)
     ax.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high))
     ax.spines[:].set_visible(False)
     ax.spines[["left", "bottom"]].set_visible(bool(chart.x.ticks) and not chart.x.names)
     ax.set_title(chart.title, loc="left", fontsize="medium", **_LITERAL)
-    if keyed := [(artist, mark.label) for mark, artist in artists if any(mark is key for key in chart.keyed)]:
+    if keyed := [(artists[id(mark)], mark.label) for mark in chart.keyed]:
         beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         where = beside if chart.sized else {"framealpha": 0.7}
         legend = ax.legend([artist for artist, _ in keyed], ["-"] * len(keyed), fontsize="small", **where)
@@ -57,7 +56,12 @@ def _draw(mark: Mark, ax: Axes, layer: int) -> Any:
         )
         shapes.set_linewidth(_POINTS)
         return ax.add_collection(shapes)
-    align = {"ha": _ALIGNMENTS[mark.anchor], "va": "center_baseline", "color": mark.colour, "zorder": layer}
+    align: dict[str, Any] = {
+        "ha": _ALIGNMENTS[mark.anchor],
+        "va": "center_baseline",
+        "color": mark.colour,
+        "zorder": layer,
+    }
     return [
         ax.text(*spot, **align, **_SMALL)
         for spot in zip(np.ravel(mark.x), np.ravel(mark.y), mark.texts, strict=True)

@@ -17,8 +17,6 @@ from ddecon.report.colours import INK
 Symbol = Literal["circle", "square", "triangle", "diamond"]
 Anchor = Literal["start", "middle", "end"]
 
-#: Pixels that a character of a label takes, on the wide side.
-CHARACTER = 7.0
 #: The plotting area of an ordinary chart, in pixels.
 PANEL = (350, 230)
 
@@ -37,9 +35,10 @@ class Axis:
 
     @classmethod
     def around(cls, label: str, *values: ArrayLike, whole: bool = False, log: bool = False) -> "Axis":
-        """An axis that holds all the values, with round ticks. One that starts at zero has no margin there."""
-        low = min(float(np.nanmin(part, initial=np.inf)) for part in map(np.float64, values))  # type: ignore[arg-type]
-        high = max(float(np.nanmax(part, initial=-np.inf)) for part in map(np.float64, values))  # type: ignore[arg-type]
+        """An axis that holds the values, with round ticks. One that starts at zero has no margin there."""
+        parts = [np.asarray(part, float) for part in values]
+        low = min(float(part.min(initial=np.inf)) for part in parts)
+        high = max(float(part.max(initial=-np.inf)) for part in parts)
         if log:
             low, high = low / 1.2, high * 1.2
             decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high))
@@ -144,10 +143,21 @@ class Chart:
     @property
     def upright(self) -> bool:
         """Whether the names along the bottom must be turned to fit."""
-        return CHARACTER * max(map(len, self.x.names), default=0) * len(self.x.names) > self.size[0]
+        return (text_width(*self.x.names) + 1) * len(self.x.names) > self.size[0]
 
 
 def shortened(name: object, most: int = 26) -> str:
     """A name on one line, cut in the middle if it is long, since IDs often differ only at one end."""
     text = " ".join(str(name).split())
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def text_width(*texts: str) -> float:
+    """Pixels for the longest of some labels, on the wide side for any sans-serif font at 12 px."""
+    return max((sum(map(_advance, text)) for text in texts), default=0)
+
+
+def _advance(character: str) -> float:
+    if character in "MWmw%@…" or ord(character) > 0x2500:
+        return 12
+    return 4.5 if character in " ,.:;ijl" else 9 if character.isupper() or character in "<>&+=−#" else 7.5

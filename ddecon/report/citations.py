@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-import ddecon
 from ddecon.report.words import joined
 
 WORKS = {
@@ -10,18 +9,18 @@ WORKS = {
     "practical and powerful approach to multiple testing. J R Stat Soc B 57, 289–300.",
     "Brown 1975": "Brown MB (1975). A method for combining non-independent, one-sided tests of significance. "
     "Biometrics 31, 987–992.",
-    "Buja and Eyuboglu 1992": "Buja A, Eyuboglu N (1992). Remarks on parallel analysis. Multivar Behav Res 27, "
-    "509–540.",
+    "Buja and Eyuboglu 1992": "Buja A, Eyuboglu N (1992). Remarks on parallel analysis. Multivar Behav Res "
+    "27, 509–540.",
     "Ćevid et al. 2020": "Ćevid D, Bühlmann P, Meinshausen N (2020). Spectral deconfounding via perturbed "
     "sparse linear models. J Mach Learn Res 21(232), 1–41.",
-    "Chandrasekaran et al. 2012": "Chandrasekaran V, Parrilo PA, Willsky AS (2012). Latent variable graphical "
-    "model selection via convex optimization. Ann Stat 40, 1935–1967.",
+    "Chandrasekaran et al. 2012": "Chandrasekaran V, Parrilo PA, Willsky AS (2012). Latent variable "
+    "graphical model selection via convex optimization. Ann Stat 40, 1935–1967.",
     "Chernozhukov et al. 2017": "Chernozhukov V, Hansen C, Liao Y (2017). A lava attack on the recovery of "
     "sums of dense and sparse signals. Ann Stat 45, 39–76.",
-    "Dobriban and Owen 2019": "Dobriban E, Owen AB (2019). Deterministic parallel analysis: an improved method "
-    "for selecting factors and principal components. J R Stat Soc B 81, 163–183.",
-    "Drton et al. 2009": "Drton M, Eichler M, Richardson TS (2009). Computing maximum likelihood estimates in "
-    "recursive linear models with correlated errors. J Mach Learn Res 10, 2329–2348.",
+    "Dobriban and Owen 2019": "Dobriban E, Owen AB (2019). Deterministic parallel analysis: an improved "
+    "method for selecting factors and principal components. J R Stat Soc B 81, 163–183.",
+    "Drton et al. 2009": "Drton M, Eichler M, Richardson TS (2009). Computing maximum likelihood estimates "
+    "in recursive linear models with correlated errors. J Mach Learn Res 10, 2329–2348.",
     "Friedman et al. 2008": "Friedman J, Hastie T, Tibshirani R (2008). Sparse inverse covariance estimation "
     "with the graphical lasso. Biostatistics 9, 432–441.",
     "Gagnon-Bartsch et al. 2013": "Gagnon-Bartsch JA, Jacob L, Speed TP (2013). Removing unwanted variation "
@@ -31,22 +30,22 @@ WORKS = {
     "de-correlation. PLoS Comput Biol 20, e1012448.",
     "Hu and Bentler 1999": "Hu L, Bentler PM (1999). Cutoff criteria for fit indexes in covariance structure "
     "analysis: conventional criteria versus new alternatives. Struct Equ Modeling 6, 1–55.",
-    "Jiang et al. 2013": "Jiang B, Ding C, Luo B, Tang J (2013). Graph-Laplacian PCA: closed-form solution and "
-    "robustness. IEEE Conference on Computer Vision and Pattern Recognition, 3492–3498.",
+    "Jiang et al. 2013": "Jiang B, Ding C, Luo B, Tang J (2013). Graph-Laplacian PCA: closed-form solution "
+    "and robustness. IEEE Conference on Computer Vision and Pattern Recognition, 3492–3498.",
     "Lee et al. 2017": "Lee S, Sun W, Wright FA, Zou F (2017). An improved and explicit surrogate variable "
     "analysis procedure by coefficient adjustment. Biometrika 104, 303–316.",
     "Leek 2011": "Leek JT (2011). Asymptotic conditional singular value decomposition for high-dimensional "
     "genomic data. Biometrics 67, 344–352.",
-    "Leek and Storey 2007": "Leek JT, Storey JD (2007). Capturing heterogeneity in gene expression studies by "
-    "surrogate variable analysis. PLoS Genet 3, e161.",
+    "Leek and Storey 2007": "Leek JT, Storey JD (2007). Capturing heterogeneity in gene expression studies "
+    "by surrogate variable analysis. PLoS Genet 3, e161.",
     "Leek and Storey 2008": "Leek JT, Storey JD (2008). A general framework for multiple testing dependence. "
     "Proc Natl Acad Sci USA 105, 18718–18723.",
     "Onatski 2010": "Onatski A (2010). Determining the number of factors from empirical distribution of "
     "eigenvalues. Rev Econ Stat 92, 1004–1016.",
     "Robinson and Oshlack 2010": "Robinson MD, Oshlack A (2010). A scaling normalization method for "
     "differential expression analysis of RNA-seq data. Genome Biol 11, R25.",
-    "Schäfer and Strimmer 2005": "Schäfer J, Strimmer K (2005). A shrinkage approach to large-scale covariance "
-    "matrix estimation and implications for functional genomics. Stat Appl Genet Mol Biol 4, 32.",
+    "Schäfer and Strimmer 2005": "Schäfer J, Strimmer K (2005). A shrinkage approach to large-scale "
+    "covariance matrix estimation and implications for functional genomics. Stat Appl Genet Mol Biol 4, 32.",
     "Shipley 2000": "Shipley B (2000). A new inferential test for path models based on directed acyclic "
     "graphs. Struct Equ Modeling 7, 206–218.",
     "Smyth 2004": "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential "
@@ -59,7 +58,8 @@ WORKS = {
 
 TRANSFORMS = {
     "log2": "Values were transformed as log2(x + 1).",
-    "logcpm": "Counts were turned into log2 counts per million after TMM normalisation (Robinson and Oshlack 2010).",
+    "logcpm": "Counts were turned into log2 counts per million after TMM normalisation (Robinson and "
+    "Oshlack 2010).",
     "logit": "Proportions were logit-transformed.",
     "rank-normal": "Each feature was rank-transformed to a normal distribution.",
 }
@@ -69,6 +69,6 @@ _LIBRARIES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "dask": "D
 def paragraph(sentences: Iterable[str], versions: Mapping[str, str]) -> tuple[str, list[str]]:
     """A methods paragraph that ends with the software, and the works that it cites."""
     libraries = joined(f"{name} {versions[key]}" for key, name in _LIBRARIES.items() if key in versions)
-    software = f"ddecon {versions.get('ddecon', ddecon.__version__)}" + f" ({libraries})" * bool(libraries)
+    software = f"ddecon {versions['ddecon']}" + (f" ({libraries})" if libraries else "")
     text = " ".join([*filter(None, sentences), f"The analysis was run with {software}."])
     return text, [work for words, work in WORKS.items() if words in text]

@@ -1,4 +1,4 @@
-"""Colours that colour-blind readers can tell apart: Okabe and Ito's set, and scales that vary in lightness."""
+"""Colours that colour-blind readers can tell apart: Okabe and Ito's, and scales of lightness."""
 
 INK, GREY, FAINT, WHITE = "#1f2933", "#8792a0", "#d3d9e0", "#ffffff"
 BLUE, ORANGE, RED, PURPLE = "#0072b2", "#e69f00", "#d55e00", "#b4558b"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ddecon.arrays import Floats, Ints
-from ddecon.report.chart import CHARACTER, PANEL, Axis, Lines, Mark, Points, Shapes, Texts, shortened
+from ddecon.report.chart import PANEL, Axis, Lines, Mark, Points, Shapes, Texts, shortened, text_width
 from ddecon.report.colours import AFTER, BEFORE, DENSITIES, GREY
 
 #: Points that fall in one square of this many pixels are drawn as one.
@@ -79,7 +79,7 @@ def tags(x: Floats, y: Floats, names: Sequence[object], axes: tuple[Axis, Axis])
     taken = [(at - 2, at + 2, level, 7) for at, level in zip(across, up, strict=True)]
     for index, text in enumerate(shortened(name, 18) for name in names):
         side = 1 if across[index] < PANEL[0] / 2 else -1
-        left, right = sorted(across[index] + side * np.array([5, 5 + CHARACTER * len(text)]))
+        left, right = sorted(across[index] + side * np.array([5, 5 + text_width(text)]))
         if all(
             right < start or left > stop or abs(up[index] - level) > room
             for start, stop, level, room in taken

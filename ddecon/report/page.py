@@ -59,7 +59,7 @@ class Section:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What a result says and whether to trust it. It shows in a notebook, and prints as its opening sentences."""
+    """What a result says and whether to trust it. It shows in a notebook, and prints as its summary."""
 
     title: str
     findings: Sequence[str]

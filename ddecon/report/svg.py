@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 
 from ddecon.arrays import Floats
-from ddecon.report.chart import CHARACTER, Chart, Lines, Mark, Points, Shapes, Texts
+from ddecon.report.chart import Chart, Lines, Mark, Points, Shapes, Texts, text_width
 from ddecon.report.colours import FAINT, GREY, INK
 from ddecon.report.marks import boxes
 
@@ -26,7 +26,7 @@ _OUTLINES = {
 def drawing(chart: Chart) -> str:
     """The axes and marks. The page sets the title and the legend, so that they wrap as text does."""
     width, height = chart.size
-    across, down = (CHARACTER * max(map(len, axis.texts), default=0) for axis in (chart.x, chart.y))
+    across, down = (text_width(*axis.texts) for axis in (chart.x, chart.y))
     left = max(down + 10 + 18 * bool(chart.y.label), 56 * bool(chart.y.label), 2)
     below = (across + 8 if chart.upright else 22 * bool(chart.x.ticks)) + 20 * bool(chart.x.label) + 2
 

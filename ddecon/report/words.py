@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -35,3 +36,9 @@ def number(value: float, digits: int = 3) -> str:
 def probability(value: float) -> str:
     """A p-value. One that underflowed is not called zero."""
     return "<10⁻³⁰⁰" if value < 1e-300 else number(value, 2)
+
+
+def tallied(reasons: pd.Series) -> str:
+    """Such as `constant`, or `constant: 3; too few values: 1`, from counts by reason."""
+    each = (f"{reason}: {count:,}" for reason, count in reasons.items())
+    return "; ".join(each) if len(reasons) > 1 else str(reasons.index[0])

@@ -10,8 +10,8 @@ def open_result(path: Location) -> Any:
     """Reopen an output folder, or a fit.zarr.
 
     Returns:
-        For `ddecon fit`, the Dataset that `fit` returns. For `dsep`, `sembap` and `sem`, an object with `dag`,
-        `edits`, `bowfree`, `tests`, `bap`, `model` and `unadjusted`.
+        For `ddecon fit`, the Dataset that `fit` returns. For `dsep`, `sembap` and `sem`, an object with
+        `dag`, `edits`, `bowfree`, `tests`, `bap`, `model` and `unadjusted`.
     """
     filesystem, inner = locate(path)
     if filesystem.exists(f"{inner}/saved/pathway.json"):

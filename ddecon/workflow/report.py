@@ -33,12 +33,12 @@ def make_report(result: Any, y: xr.DataArray | None = None) -> "Report":
         if isinstance(result, xr.Dataset):
             from ddecon.report.fit.sections import fit_report
 
-            return fit_report(result, y, versions())
+            return fit_report(result, y, _versions(result))
         return _pathway_report(result)
 
 
 def write_report(run: Run, result: Any, y: xr.DataArray | None = None) -> None:
-    """Write report.html, unless the run is to have none. A report that fails does not take the results along."""
+    """Write report.html, unless the run is to have none. A failure here must not cost the results."""
     if not run.report:
         return
     try:
@@ -47,6 +47,13 @@ def write_report(run: Run, result: Any, y: xr.DataArray | None = None) -> None:
             run.write_text("report.html", report.html())
     except Exception as error:
         log.warning(f"The results are complete, but report.html could not be made: {error!r}.")
+
+
+def _versions(fit: xr.Dataset) -> dict[str, str]:
+    """The software in use, unless the fit was made by another release."""
+    own = versions()
+    made_by = fit.attrs.get("version", own["ddecon"])
+    return own if made_by == own["ddecon"] else {"ddecon": made_by}
 
 
 def _pathway_report(result: Any) -> "Report":

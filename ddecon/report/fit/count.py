@@ -49,6 +49,18 @@ def hits(swept: xr.Dataset, fit: xr.Dataset | None = None, *, estimated: bool = 
     return Chart("Hits against the count", across, up, marks)
 
 
+def inflation(swept: xr.Dataset) -> Chart:
+    """λ against the number of factors. A subsample tells this well even where hits are too few to count."""
+    x, y = swept["n_factors"].to_numpy(), swept["inflation"].to_numpy().clip(max=1e3)
+    marks: list[Mark] = [
+        guide(x[[0, -1]], [1, 1], "No effects"),
+        line(x, y, GREY),
+        Points(x, y, INK, "Each count", 5),
+    ]
+    across = Axis.around("Number of factors", -0.1, x, whole=True)
+    return Chart("Inflation against the count", across, _heights("Inflation λ", np.append(y, 1)), marks)
+
+
 def _heights(label: str, values: Floats, *, whole: bool = False) -> Axis:
     """From zero, or on a log scale where the largest value would flatten the rest."""
     if values.max() > 15 * values.min() > 1e-4:

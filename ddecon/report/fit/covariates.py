@@ -34,7 +34,7 @@ class Associations:
     labels: set[str]
     """The covariates that were taken as categories."""
     unused: list[str]
-    """Those that can explain nothing: constant, different in every sample, or a copy of the primary variable."""
+    """Those that are constant, different in every sample, or a copy of the primary variable."""
 
     def strongest(self) -> pd.DataFrame:
         """For each covariate that is tied to some factor, its `factor` and `r2`, the closest first."""
@@ -104,7 +104,7 @@ def heat_map(found: Associations) -> Chart:
     for colour, side in ((INK, levels < 4), (WHITE, levels >= 4)):
         y, x = np.nonzero(side & (padj.to_numpy() < 0.05) & (values >= 0.005))
         marks.append(Texts(x, y, [f"{value:.2f}" for value in values[y, x]], colour))
-    size = (r2.shape[1] * float(np.clip(400 / r2.shape[1], 33, 64)), len(r2) * (36 if len(r2) < 10 else 24))
+    size = (r2.shape[1] * float(np.clip(400 / r2.shape[1], 32, 64)), len(r2) * (36 if len(r2) < 10 else 24))
     axes = Axis.of(list(r2.columns)), Axis.of(list(r2.index), downward=True)
     return Chart("Share of each factor that a covariate explains (R²)", *axes, marks, size)
 

@@ -1,5 +1,6 @@
 """Everything that a report on a fit draws on, each part worked out once and only if it is needed."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,6 +80,14 @@ class Evidence:
     def subsample(self) -> Subsample | None:
         """`None` without the matrix."""
         return None if self.y is None or not self.tested else Subsample.of(self.y, self.fit)
+
+    @cached_property
+    def swept(self) -> xr.Dataset | None:
+        """Hits by count. `None` if there are none to count, or the subsample cannot bear so many factors."""
+        if self.subsample and self.terms and self.fit.attrs["method"] != "none":
+            with suppress(InputError):
+                return self.subsample.swept()
+        return None
 
     @cached_property
     def components(self) -> tuple[Components, Components]:

@@ -7,7 +7,7 @@ import numpy as np
 from ddecon.report.fit.count import hits_of
 from ddecon.report.fit.evidence import Evidence
 from ddecon.report.fit.terms import ALPHA
-from ddecon.report.words import counted, joined
+from ddecon.report.words import counted, joined, tallied
 
 #: λ outside this range is worth a look. With few tests it must also be beyond chance.
 _INFLATION = (0.8, 1.25)
@@ -17,6 +17,8 @@ _INFLATION_ERROR = 2.33
 _COLLINEAR = (0.8, 0.9)
 #: A count that is this share of the largest possible is near its limit.
 _CROWDED = 0.5
+#: Hits are fragile if the next count has this many times fewer, and the subsample has enough to tell.
+_FRAGILE, _ENOUGH_HITS = 3, 20
 #: A factor with this share of its variance in one sample stands for that sample, if there are enough others.
 _ONE_SAMPLE, _ENOUGH_SAMPLES = 0.7, 12
 
@@ -44,10 +46,7 @@ def _run(evidence: Evidence) -> str:
 def _left_out(evidence: Evidence) -> str:
     parts = []
     if count := evidence.untested.sum():
-        reasons = joined(
-            f"{number:,} {str(why).replace('_', ' ')}" for why, number in evidence.untested.items()
-        )
-        parts.append(f"{counted(count, 'feature')} ({reasons})")
+        parts.append(f"{counted(count, 'feature')} ({tallied(evidence.untested).replace('_', ' ')})")
     if evidence.y is not None and (count := evidence.y.sizes["sample"] - evidence.fit.sizes["sample"]):
         parts.append(f"{counted(count, 'sample')} with no value for a variable of the design")
     return f"It left out {joined(parts)}." if parts else "Every feature could be used."
@@ -99,13 +98,15 @@ def _inflation(evidence: Evidence) -> Iterator[str]:
         low += [text] * bool(inflation < min(_INFLATION[0], 1 / chance))
     if high:
         yield (
-            f"The test statistics are inflated ({joined(high)}). That is right if a large share of the features "
-            "respond. If you expect few, confounding remains: try more factors, or adjust for known batches."
+            f"The test statistics are inflated ({joined(high)}). That is right if a large share of the "
+            "features respond. If you expect few, confounding remains: try more factors, or adjust for "
+            "known batches."
         )
     if low:
         yield (
             f"The test statistics are smaller than chance would make them ({joined(low)}), so the tests are "
-            "conservative and may miss effects. Look for structure that the design lacks, such as paired samples."
+            "conservative and may miss effects. Look for structure that the design lacks, such as paired "
+            "samples."
         )
 
 
@@ -116,8 +117,9 @@ def _collinearity(evidence: Evidence) -> Iterator[str]:
     if close or together > _COLLINEAR[1]:
         which = joined(close) or f"A mix of the factors (R² = {together:.2f})"
         yield (
-            f"{which} {'are' if len(close) > 1 else 'is'} nearly collinear with {primary}. The data can hardly "
-            "tell them apart, so an effect that many features share may have been removed as confounding."
+            f"{which} {'are' if len(close) > 1 else 'is'} nearly collinear with {primary}. The data can "
+            "hardly tell them apart, so an effect that many features share may have been removed as "
+            "confounding."
         )
 
 
@@ -130,6 +132,14 @@ def _count(evidence: Evidence) -> Iterator[str]:
             f"The count of {count:,} is near its limit of {most:,}, and leaves {counted(left, 'degree')} of "
             "freedom for the tests. Check that the hits hold with fewer factors."
         )
+    if evidence.subsample and evidence.swept and count:
+        hits = evidence.swept["hits"].to_pandas()
+        more, enough = hits[hits.index > count], _ENOUGH_HITS * evidence.subsample.scale
+        if len(more) and hits[count] > max(_FRAGILE * more.iloc[0], enough):
+            yield (
+                f"The hits depend on the count: with {more.index[0]} factors in place of {count}, most of "
+                "them go. Compare counts with “ddecon sweep”, and trust the hits that they share."
+            )
 
 
 def _outliers(evidence: Evidence) -> Iterator[str]:
@@ -143,4 +153,7 @@ def _outliers(evidence: Evidence) -> Iterator[str]:
             reasons[sample] = f"{ratio:,.1f} times the usual residual variance"
     if reasons:
         named = joined(f"{sample} ({why})" for sample, why in reasons.items())
-        yield f"Outlying sample{'s' * (len(reasons) > 1)}: {named}. Check quality and labels, and compare a fit without."
+        yield (
+            f"Outlying sample{'s' * (len(reasons) > 1)}: {named}. Check quality and labels, and compare a "
+            "fit without."
+        )

@@ -5,16 +5,19 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import xarray as xr
 
-from ddecon.errors import InputError
 from ddecon.prepare.matrix import feature_table
 from ddecon.report.citations import paragraph
 from ddecon.report.fit import count, covariates, findings, methods, terms
 from ddecon.report.fit.evidence import Evidence
 from ddecon.report.fit.terms import ALPHA, Term
 from ddecon.report.page import Figure, Part, Report, Section, Table
-from ddecon.report.words import counted, joined
+from ddecon.report.words import counted, joined, number
 
 _TOP_FEATURES, _ANNOTATIONS = 15, 2
+#: Colours say little of a covariate with more levels than this.
+_MOST_LEVELS = 20
+#: A subsample with fewer hits than this says little about their number.
+_COUNTABLE = 20
 
 
 def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, str]) -> Report:
@@ -43,21 +46,22 @@ def _how_many(evidence: Evidence) -> Iterator[Part]:
     if fit.sizes["component"]:
         charts.append(count.spectrum(fit))
         captions.append(_spectrum_caption(fit))
-    if (part := evidence.subsample) and evidence.terms and fit.attrs["method"] != "none":
-        try:
-            charts.append(count.hits(part.swept(), fit, estimated=part.scale > 1))
-        except InputError as error:
-            yield f"Other counts could not be tried. {error}"
-        else:
-            test = " of the joint test" * ("F" in fit)
+    if (part := evidence.subsample) and evidence.swept:
+        charts.append(count.hits(evidence.swept, fit, estimated=part.scale > 1))
+        test = " of the joint test" if "F" in fit else ""
+        captions.append(
+            f"If the hits{test} level off around the chosen count, the exact choice matters little."
+        )
+        if part.scale > 1:
             captions.append(
-                f"If the hits{test} level off around the chosen count, the exact choice matters little."
+                f"The curve is scaled up from {len(part.y):,} evenly spaced features, each of which stands "
+                f"for {number(part.scale, 2)}; “ddecon sweep” gives the exact one."
             )
-            if part.scale > 1:
-                captions.append(
-                    f"The curve is scaled up from {len(part.y):,} evenly spaced features, so it is rough where hits "
-                    "are few; “ddecon sweep” gives the exact one."
-                )
+        if part.scale > 1 and count.hits_of(fit) < _COUNTABLE * part.scale:
+            charts.append(count.inflation(evidence.swept))
+            captions.append(
+                "Hits are too few here for that to be reliable, so go by where the inflation levels off."
+            )
     if charts:
         yield Figure(charts, " ".join(captions))
 
@@ -65,7 +69,10 @@ def _how_many(evidence: Evidence) -> Iterator[Part]:
 def _spectrum_caption(fit: xr.Dataset) -> str:
     nulls = fit["spectrum_null"].to_numpy()
     if not len(nulls):
-        return "The spectrum is that of the residuals from the design. It has no null, as no permutations were run."
+        return (
+            "The spectrum is that of the residuals from the design. It has no null, as no permutations "
+            "were run."
+        )
     text = (
         "A component of the residuals is a factor if it stands above the null, here the median of "
         f"{counted(len(nulls), 'shuffle')} of every feature."
@@ -82,8 +89,9 @@ def _what(evidence: Evidence) -> Iterator[Part]:
         return
     if len(found.r2):
         caption = (
-            "A number marks a tie that is beyond chance, at an FDR of 5%; R² is adjusted for the number of levels. A factor that follows a batch or a date is "
-            "technical; one that follows nothing is a source of variation that was not recorded."
+            "A number marks a tie that is beyond chance, at an FDR of 5%; R² is adjusted for the number of "
+            "levels. A factor that follows a batch or a date is technical. One that follows nothing comes "
+            "from something that was not recorded."
         )
         if evidence.primary:
             caption += f" Other covariates count only for what they add to {joined(evidence.primary)}."
@@ -97,9 +105,16 @@ def _what(evidence: Evidence) -> Iterator[Part]:
             caption += f" These are the first {covariates.MOST_FACTORS} factors."
         yield Figure([covariates.heat_map(found)], caption)
     if not set(found.r2.index) - set(evidence.primary):
-        yield "Add what you know of the samples, such as batch, date or quality, to the sample table to see what the factors follow."
-    if evidence.subsample and len(evidence.suspects):
-        name = evidence.suspects.index[0]
+        yield (
+            "Add what you know of the samples, such as batch, date or quality, to the sample table to see "
+            "what the factors follow."
+        )
+    levels = covariates.known_covariates(fit).nunique()
+    plain = [
+        name for name in evidence.suspects.index if name not in found.labels or levels[name] <= _MOST_LEVELS
+    ]
+    if evidence.subsample and plain:
+        name = plain[0]
         yield _samples(
             evidence, name, f"Grouping by {name} should fade, except where it goes with the design."
         )
@@ -108,35 +123,41 @@ def _what(evidence: Evidence) -> Iterator[Part]:
 def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Part]:
     fit, primary = evidence.fit, evidence.fit.attrs["primary"]
     if adjusted and (shared := min(evidence.overlap[1], 1 - 1e-12)) < 0.005:
-        yield f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as they were."
+        yield (
+            f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as "
+            "they were."
+        )
     elif adjusted:
         yield (
-            f"The factors share {'up to ' if 'F' in fit else ''}{shared:.0%} of the variance of {primary}. The tests "
-            f"use only the rest, which makes standard errors {(1 - shared) ** -0.5:,.1f} times as wide as with "
-            "unrelated factors. An effect that follows a factor's pattern across the features is taken for "
-            "confounding and removed; any other is kept."
+            f"The factors share {'up to ' if 'F' in fit else ''}{shared:.0%} of the variance of {primary}. "
+            f"The tests use only the rest, which makes standard errors {(1 - shared) ** -0.5:,.1f} times as "
+            "wide as with unrelated factors. An effect that follows a factor's pattern across the features "
+            "is taken for confounding and removed; any other is kept."
         )
     if evidence.subsample:
         reading = (
-            f"Differences along {primary} are kept, those that arise by chance included, so a clean split is no "
-            "evidence in itself. The tests below are."
+            f"Differences along {primary} are kept, those that arise by chance included, so a clean split "
+            "is no evidence in itself. The tests below are."
         )
         yield _samples(evidence, next(iter(evidence.primary), None), reading if adjusted else "")
     elif evidence.y is None:
-        yield "With the matrix, as in ddecon.make_report(fit, y), the report also shows the samples and the hits for other counts."
+        yield (
+            "With the matrix, as in ddecon.make_report(fit, y), the report also shows the samples and the "
+            "hits for other counts."
+        )
 
 
 def _samples(evidence: Evidence, covariate: str | None, reading: str) -> Figure:
     assert evidence.subsample
     sides = (False, True) if evidence.fit.sizes["factor"] else (False,)
     source = "all" if evidence.subsample.scale == 1 else f"{len(evidence.subsample.y):,} evenly spaced"
-    when = ", before and after the factors are removed" * (len(sides) > 1)
+    when = ", before and after the factors are removed" if len(sides) > 1 else ""
     caption = f"Samples on the top principal components of {source} features, standardised{when}. {reading}"
     return Figure([evidence.samples(covariate, adjusted=side) for side in sides], caption)
 
 
 def _results(term: Term) -> Iterator[Part]:
-    sides = "Before is a regression without the factors, and after is this fit. " * term.adjusted
+    sides = "Before is a regression without the factors, and after is this fit. " if term.adjusted else ""
     yield Figure(
         [terms.histogram(term), terms.qq(term)],
         f"{sides}Sound p-values are flat but for a peak at zero, and leave the dashed line only in the tail. "
@@ -145,8 +166,8 @@ def _results(term: Term) -> Iterator[Part]:
     caption = f"Hits at an FDR of {ALPHA:.0%} are coloured. Grey is darker where features crowd."
     if term.adjusted:
         caption += (
-            " The dashed line is the effect that a feature's loadings alone would give it; its adjusted effect is "
-            "its height above that line."
+            " The dashed line is the effect that a feature's loadings alone would give it; its adjusted "
+            "effect is its height above that line."
         )
     yield Figure([terms.volcano(term), *([terms.correction(term)] if term.adjusted else [])], caption)
     yield _top_features(term)
@@ -159,12 +180,8 @@ def _top_features(term: Term) -> Table:
     # The space keeps an annotation's heading apart from ours, which it might equal.
     frame = notes.add_suffix(" ").reset_index()
     headings = {"feature": "Feature", **{name: name for name in frame.columns[1:]}}
-    numbers = {
-        "beta": "Effect",
-        "se": "SE",
-        **({"beta_unadjusted": "Effect before"} if term.adjusted else {}),
-    }
-    numbers |= {"pvalue": "P-value", "padj": "Adjusted p"}
+    numbers = {"beta": "Effect", "padj": "Adjusted p", "pvalue": "P-value", "se": "SE"}
+    numbers |= {"beta_unadjusted": "Effect before"} if term.adjusted else {}
     frame = frame.assign(**{name: term[name][best] for name in numbers})
     none = "" if term.called.any() else f" None is a hit at an FDR of {ALPHA:.0%}."
     return Table.of(

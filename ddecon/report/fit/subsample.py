@@ -1,10 +1,11 @@
-"""What needs the matrix itself. It is taken from a bounded part, so its cost does not grow with the features."""
+"""What needs the matrix. It comes from a bounded part, so its cost does not grow with the features."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ class Subsample:
     def of(cls, y: xr.DataArray, fit: xr.Dataset) -> "Subsample":
         """Read evenly spaced features of the matrix that was fitted."""
         y = _matched(y, fit)
-        tested = np.isfinite(fit["df"].to_numpy())
+        tested = ~np.isnan(fit["df"].to_numpy())
         rows = _rows(y, np.flatnonzero(tested))
         if "control" in fit:
             rows = np.union1d(rows, _spaced(np.flatnonzero(fit["control"].to_numpy() & tested), _FEWEST))
@@ -71,8 +72,8 @@ class Subsample:
 
     @cached_property
     def _standardised(self) -> tuple[Floats, Floats]:
-        """The tested features, centred and scaled, with zero for gaps; and the factors' part in each value."""
-        tested = np.isfinite(self.fit["df"].to_numpy())
+        """The tested features, centred and scaled, with zero for gaps; and the factors' part in them."""
+        tested = ~np.isnan(self.fit["df"].to_numpy())
         values = self.y.to_numpy()[tested].astype(float)
         seen = np.isfinite(values)
         values = np.where(seen, values - np.mean(values, axis=1, keepdims=True, where=seen), 0)
@@ -87,7 +88,7 @@ class Subsample:
         return _components(values), _components(values - hidden)
 
     def outliers(self) -> pd.Series:
-        """Samples that the design fits far worse than others, with their mean squared residual over the median."""
+        """Samples that the design fits far worse than others, by mean squared residual over the median."""
         values, basis = self._standardised[0], np.linalg.qr(self.fit["design"].to_numpy())[0]
         room = (1 - np.vecdot(basis, basis)) * np.count_nonzero(values, axis=0)
         squares = np.sum(project_out(values.T, basis) ** 2, axis=1)
@@ -107,7 +108,9 @@ class Subsample:
         last = min(most, chosen + max(4, chosen // 2))
         step = max(1, -(-last // _COUNTS))
         counts = {0, *range(chosen % step, last + 1, step)}
-        options = {name: attrs.get(name) for name in ("primary", "adjust", "method", "seed", "missing")}
+        options: dict[str, Any] = {
+            name: attrs.get(name) for name in ("primary", "adjust", "method", "seed", "missing")
+        }
         with _aside():
             found = sweep(
                 self.y, counts=counts, controls=controls, moderate=bool(attrs["moderated"]), **options

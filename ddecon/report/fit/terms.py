@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import chdtri
 
-from ddecon.arrays import Bools, Floats
+from ddecon.arrays import Bools, Floats, Ints
 from ddecon.errors import InputError, check_choice
 from ddecon.factors.inference import two_sided
 from ddecon.prepare.matrix import sample_table
@@ -19,6 +20,8 @@ from ddecon.report.marks import cloud, guide, histograms, scatter, tags
 ALPHA = 0.05
 _UNITS = {"log2": "log₂ units", "logcpm": "log₂ CPM", "logit": "M-values", "rank-normal": "SDs"}
 _SMALLEST = 1e-300
+#: This many of the largest unadjusted statistics get exact p-values.
+_EXACT = 5000
 
 
 @dataclass(frozen=True)
@@ -92,8 +95,11 @@ class Term:
     @cached_property
     def before(self) -> Pvalues:
         """Ordinary least squares on the design alone."""
-        df = self.fit["n"].to_numpy()[self.rows] - float(self.fit.sizes["column"])
-        pvalues = two_sided(self["t_unadjusted"], df.clip(min=1))
+        scores = pd.Series(np.abs(self["t_unadjusted"])).groupby(
+            self.fit["n"].to_numpy()[self.rows], sort=False
+        )
+        columns = self.fit.sizes["column"]
+        pvalues = np.concatenate([_two_sided(t.to_numpy(), max(1, n - columns)) for n, t in scores])
         return Pvalues(np.sort(pvalues[np.isfinite(pvalues)]))
 
     @cached_property
@@ -101,8 +107,8 @@ class Term:
         """The hits."""
         return self["padj"] < ALPHA
 
-    def best(self, count: int) -> np.ndarray:
-        """The places of the smallest p-values, the smallest first. Those that underflowed are in order of t."""
+    def best(self, count: int) -> Ints:
+        """The places of the smallest p-values, in order. Those that underflowed are in order of t."""
         near = np.flatnonzero(self["pvalue"] <= self.after.values[:count][-1])
         return near[np.lexsort((-np.abs(self["t"][near]), self["pvalue"][near]))][:count]
 
@@ -169,5 +175,12 @@ def _features(term: Term, x: Floats, y: Floats, axes: tuple[Axis, Axis]) -> list
     return marks
 
 
+def _two_sided(t: Floats, df: int) -> Floats:
+    """P-values in falling order. Where statistics crowd, most are interpolated, to about six decimals."""
+    t = np.sort(t)
+    knots = np.append(t[: -_EXACT : 1 + len(t) // (4 * _EXACT)], t[-_EXACT:])
+    return np.interp(t, knots, two_sided(knots, np.array([df])))
+
+
 def _height(pvalues: Floats) -> Floats:
-    return -np.log10(pvalues.clip(min=_SMALLEST))
+    return np.asarray(-np.log10(pvalues.clip(min=_SMALLEST)))

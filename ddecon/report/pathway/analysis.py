@@ -46,9 +46,9 @@ class Analysis:
     @cached_property
     def facts(self) -> dict[str, Any]:
         """The options, counts and sizes that the results carry."""
-        facts = {} if self.tests is None else dict(self.tests.attrs)
-        facts |= self.model.summary if self.model else {}
-        return facts | (self.bap.summary | self.bap.options if self.bap else {})
+        facts = dict(self.model.summary) if self.model else {}
+        facts |= self.bap.summary | self.bap.options if self.bap else {}
+        return facts | ({} if self.tests is None else self.tests.attrs)
 
     def strongest(self, count: int, among: pd.Index | None = None) -> pd.DataFrame:
         """Some bow-free edges, the strongest first."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddecon.report.pathway.analysis import Analysis
 from ddecon.report.pathway.quality import INDICES
-from ddecon.report.words import counted, joined, probability
+from ddecon.report.words import counted, joined, probability, tallied
 
 #: Below this share of the graph's nodes or of the perturbed nodes, too much is gone to pass without a word.
 _KEPT = 0.5
@@ -24,8 +24,8 @@ def attention(analysis: Analysis) -> list[str]:
     facts, lines = analysis.facts, list(_misfit(analysis))
     if len(analysis.nodes) < _KEPT * (whole := len(analysis.nodes) + len(analysis.edits.nodes)):
         lines.append(
-            f"Only {len(analysis.nodes):,} of the graph's {whole:,} nodes could be used. Check that it has the "
-            "matrix's kind of ID: a node that is missing acts as a hidden confounder of its children."
+            f"Only {len(analysis.nodes):,} of the graph's {whole:,} nodes could be used. Check that it has "
+            "the matrix's kind of ID: a node that is missing acts as a hidden confounder of its children."
         )
     if facts.get("skipped", 0) > _KEPT * facts.get("pairs", 0):
         lines.append(
@@ -33,8 +33,8 @@ def attention(analysis: Analysis) -> list[str]:
         )
     if facts.get("shrinkage"):
         lines.append(
-            f"The correlation matrix is singular, so it was shrunk by {facts['shrinkage']:.2g} towards the identity. "
-            "There are few samples for this many nodes."
+            f"The correlation matrix is singular, so it was shrunk by {facts['shrinkage']:.2g} towards the "
+            "identity. There are few samples for this many nodes."
         )
     if not facts.get("converged", True):
         lines.append("The iterations did not converge, so the estimates are approximate.")
@@ -52,7 +52,7 @@ def _run(analysis: Analysis) -> Iterator[str]:
             f"ddecon fitted {graph} to{data}." if analysis.model else f"ddecon tested {graph} against{data}."
         )
     lost = [
-        f"{counted(len(rows), kind)} ({joined(f'{why}: {count:,}' for why, count in rows['reason'].value_counts().items())})"
+        f"{counted(len(rows), kind)} ({tallied(rows['reason'].value_counts())})"
         for kind, rows in edits.table().groupby("kind", sort=False)
     ]
     yield f"It left out {joined(lost)}." if lost else "The whole graph could be used."
@@ -61,15 +61,13 @@ def _run(analysis: Analysis) -> Iterator[str]:
 def _confounding(analysis: Analysis) -> Iterator[str]:
     facts, found = analysis.facts, len(analysis.bowfree)
     if "tested" in facts:
+        some = f"{found:,} are" if found > 1 else "one is" if found else "none is"
         yield (
-            f"Of {counted(facts['tested'], 'pair')} of nodes with no edge that were tested, "
-            f"{f'{found:,}' if found else 'none'} {'is' if found < 2 else 'are'} more correlated than the pathway allows"
-            + (
-                ". These bow-free edges point to hidden common causes, or to edges that the pathway lacks."
-                if found
-                else "."
-            )
+            f"Of {counted(facts['tested'], 'tested pair')} of nodes with no edge, {some} more correlated "
+            "than the pathway allows."
         )
+        if found:
+            yield "Such bow-free edges point to hidden common causes, or to edges that the pathway lacks."
     elif found:
         yield f"The model has {counted(found, 'bow-free edge')}: pairs of nodes that share a hidden cause."
     if "factors" in facts:
@@ -86,14 +84,16 @@ def _fit(analysis: Analysis) -> Iterator[str]:
         f"{INDICES['srmr'].cutoff} is usually called a good fit."
     )
     if len(edges := analysis.edges):
-        yield f"The data supports {np.sum(edges['padj'] < 0.05):,} of the {counted(len(edges), 'edge')}."
+        was = f" ({np.sum(before.edges['padj'] < 0.05):,} before)" if before else ""
+        yield f"The data supports {np.sum(edges['padj'] < 0.05):,} of the {counted(len(edges), 'edge')}{was}."
     if "vcountP" in model.indices:
         facts, count = analysis.facts, model.indices["vcountP"]
         was = f" ({before.indices['vcountP']:,} before)" if before else ""
         yield (
             f"Between {facts['group']} = {facts['case']} and {facts['control']}, there is a difference in "
-            f"{counted(count, 'node')} at p < 0.05{was}, and in {np.sum(model.nodes['padj'] < 0.05):,} after correction "
-            f"for multiple testing. For the pathway as a whole, p is {probability(10 ** -model.indices['nlog10P'])}."
+            f"{counted(count, 'node')} at p < 0.05{was}, and in {np.sum(model.nodes['padj'] < 0.05):,} "
+            "after correction for multiple testing. For the pathway as a whole, p is "
+            f"{probability(10 ** -model.indices['nlog10P'])}."
         )
 
 
@@ -103,12 +103,23 @@ def _misfit(analysis: Analysis) -> Iterator[str]:
         return
     if (srmr := model.indices["srmr"]) > INDICES["srmr"].cutoff:
         remedy = "Compare other methods, or revise the graph." if analysis.bap else "Try “ddecon sembap”."
-        yield f"The pathway fits poorly (SRMR {srmr:.3f}), so hidden causes or missing edges may bias its estimates. {remedy}"
+        yield (
+            f"The fit misses the usual cut-off (SRMR {srmr:.3f}), so hidden causes or missing edges may "
+            f"bias its estimates. {remedy}"
+        )
     if before and srmr > before.indices["srmr"] + 0.001:
         yield "The adjustment made the fit worse."
     was = before.indices.get("vcountP", 0) if before else 0
     if was >= _FEWEST_PERTURBED and model.indices["vcountP"] < _KEPT * was:
         yield (
-            f"Most of the differences between the groups are gone ({was:,} nodes before, {model.indices['vcountP']:,} "
-            "after). Either they were confounding, or the adjustment has removed biology."
+            f"Most of the differences between the groups are gone ({was:,} nodes before, "
+            f"{model.indices['vcountP']:,} after). Either they were confounding, or the adjustment has "
+            "removed biology."
         )
+    if before and "t" in model.nodes:
+        now, then = analysis.nodes, before.nodes.set_index("node").reindex(analysis.nodes.index)
+        if len(turned := now.index[(now["padj"] < 0.05) & (now["beta"] * then["beta"] < 0)]):
+            yield (
+                f"The shift of {joined(turned)} is significant but had the other sign before. Such a result "
+                "rests on the adjustment, so compare another method before you rely on it."
+            )

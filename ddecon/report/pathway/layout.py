@@ -32,7 +32,8 @@ def layered(nodes: Sequence[str], edges: Sequence[tuple[str, str]]) -> Layout:
     for node in reversed(list(layer)):  # next to its children, if that shortens more edges than it stretches
         if dag.out_degree(node) > dag.in_degree(node):
             layer[node] = min(layer[child] for child in dag[node]) - 1
-    routes, links = [], nx.Graph()
+    routes: list[list[Hashable]] = []
+    links = nx.Graph()
     for source, target in edges:
         # The edges of one source run together until they part.
         passes = {(source, depth): depth for depth in range(layer[source] + 1, layer[target])}
@@ -56,7 +57,7 @@ def layered(nodes: Sequence[str], edges: Sequence[tuple[str, str]]) -> Layout:
 
 
 def _untangled(columns: list[list[Hashable]], links: nx.Graph, layer: dict[Hashable, int]) -> Heights:
-    """Sweep to and fro, moving each place towards its neighbours, and keep the sweep with the fewest crossings."""
+    """Sweep to and fro, moving each place towards its neighbours. Keep the sweep that crosses least."""
     height: Heights = {}
     for column in columns:
         height |= _spread(dict.fromkeys(column, 0.0))

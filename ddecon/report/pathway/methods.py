@@ -9,16 +9,16 @@ from ddecon.report.words import counted
 _METHODS = {
     "cggm": "de-correlating the data with the precision matrix of a Gaussian graphical model constrained to "
     "the bow-free edges",
-    "glasso": "de-correlating the data with a precision matrix from the graphical lasso (Friedman et al. 2008; "
-    "penalty {penalty:.3g})",
-    "glpc": "adding {latent} from graph-Laplacian principal component analysis (Jiang et al. 2013) as parents "
-    "of every node",
+    "glasso": "de-correlating the data with a precision matrix from the graphical lasso (Friedman et al. "
+    "2008; penalty {penalty:.3g})",
+    "glpc": "adding {latent} from graph-Laplacian principal component analysis (Jiang et al. 2013) as "
+    "parents of every node",
     "pc": "adding {latent}, the leading principal components, as parents of every node",
     "pcss": "removing the leading principal components ({factors})",
     "trim": "trimming the singular values at their median (Ćevid et al. 2020)",
     "lava": "damping the singular values by the lava transform (Chernozhukov et al. 2017)",
-    "lrps": "removing the low-rank part of a sparse plus low-rank precision matrix (Chandrasekaran et al. 2012; "
-    "penalty {penalty:.3g})",
+    "lrps": "removing the low-rank part of a sparse plus low-rank precision matrix (Chandrasekaran et al. "
+    "2012; penalty {penalty:.3g})",
 }
 _CORRECTIONS = {
     "BH": "adjusted for the false discovery rate (Benjamini and Hochberg 1995)",
@@ -43,8 +43,8 @@ def sentences(analysis: Analysis) -> Iterator[str]:
         null = f" against a tolerance of {facts['tolerance']:g}" if facts.get("tolerance") else ""
         level = f" at a level of {facts['alpha']:g}" if "alpha" in facts else ""
         yield (
-            f"The partial correlations of {counted(facts['tested'], 'pair')} of non-adjacent nodes, given at most "
-            f"{facts['cmax']:,} parents, were tested{null} (d-separation; Shipley 2000), which gave "
+            f"The partial correlations of {counted(facts['tested'], 'pair')} of non-adjacent nodes, given "
+            f"at most {facts['cmax']:,} parents, were tested{null} (d-separation; Shipley 2000), which gave "
             f"{counted(len(analysis.bowfree), 'bow-free edge')}{level}."
         )
     if analysis.bap:
@@ -54,24 +54,27 @@ def sentences(analysis: Analysis) -> Iterator[str]:
         within = (
             f" The adjustment was estimated within the levels of {facts['group']}." if facts["group"] else ""
         )
-        yield f"Hidden confounding was allowed for as in SEMbap (Grassi and Tarantino 2024), by {how}.{within}"
+        yield (
+            f"Hidden confounding was allowed for as in SEMbap (Grassi and Tarantino 2024), by {how}.{within}"
+        )
     if facts.get("shrinkage"):
         yield f"The correlation matrix was shrunk by {facts['shrinkage']:.2g} (Schäfer and Strimmer 2005)."
     if model:
         how = (
-            f"with {counted(len(model.covariances), 'error covariance')} by residual iterative conditional fitting "
-            "(Drton et al. 2009)"
+            f"with {counted(len(model.covariances), 'error covariance')} by residual iterative conditional "
+            "fitting (Drton et al. 2009)"
             if len(model.covariances)
             else "by regressing each node on its parents"
         )
         yield (
-            f"A linear path model was fitted to the standardised data of {counted(facts['samples'], 'sample')} {how}, "
-            "and judged by SRMR and RMSEA (Hu and Bentler 1999)."
+            "A linear path model was fitted to the standardised data of "
+            f"{counted(facts['samples'], 'sample')} {how}, and judged by SRMR and RMSEA (Hu and Bentler "
+            "1999)."
         )
     if model and "vcountP" in model.indices:
         yield (
-            f"The variable {facts['group']} ({facts['case']} against {facts['control']}) was a parent of every node, "
-            "and the nodes' one-sided tests were combined by Brown's method (Brown 1975)."
+            f"The variable {facts['group']} ({facts['case']} against {facts['control']}) was a parent of "
+            "every node, and the nodes' one-sided tests were combined by Brown's method (Brown 1975)."
         )
     if "correction" in facts:
         yield f"P-values were {_CORRECTIONS[facts['correction']]}."

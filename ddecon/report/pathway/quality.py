@@ -11,8 +11,8 @@ from ddecon.report.chart import Axis, Chart, Mark, Shapes
 from ddecon.report.colours import AFTER, BEFORE, INK, SIGNED
 from ddecon.report.marks import boxes, cells, guide, histograms
 
-#: A heat map has this many nodes at most, and a histogram about this many pairs.
-MOST_NODES, _MOST_PAIRS = 32, 1_000_000
+#: In a heat map.
+_MOST_NODES = 28
 _STEPS = (-0.5, -0.3, -0.15, -0.05, 0.05, 0.15, 0.3, 0.5)
 
 
@@ -73,11 +73,14 @@ def spread(model: Model, before: Model | None) -> Chart:
     return Chart("Residual correlations", Axis.around("Observed less implied correlation", edges), y, marks)
 
 
-def worst_nodes(model: Model) -> pd.Index:
-    """The nodes with the most unexplained correlation, in an order that puts those that share it together."""
-    residuals = model.residuals
+def worst_nodes(model: Model, other: Model) -> pd.Index:
+    """The nodes of both that the first explains least, in an order that keeps the related together."""
+    shared = model.residuals.index.intersection(other.residuals.index, sort=False)
+    residuals = model.residuals.loc[shared, shared]
     values = residuals.to_numpy()
-    kept = np.sort(np.argsort(-np.einsum("ij,ij->i", values, values))[:MOST_NODES])
+    if len(values) < 2:
+        return shared
+    kept = np.sort(np.argsort(-np.einsum("ij,ij->i", values, values))[:_MOST_NODES])
     vectors = np.linalg.eigh(values[np.ix_(kept, kept)])[1]
     return residuals.index[kept[np.argsort(np.arctan2(vectors[:, -2], vectors[:, -1]))]]
 
@@ -86,13 +89,11 @@ def residual_map(title: str, model: Model, nodes: pd.Index) -> Chart:
     """Observed less implied correlations, on a scale that is the same for every model."""
     levels = np.digitize(model.residuals.loc[nodes, nodes].to_numpy(), _STEPS)
     labels = ["< −0.5", "", "< −0.15", "", "within ±0.05", "", "> 0.15", "", "> 0.5"]
-    side = len(nodes) * float(np.clip(360 / len(nodes), 12, 36))
+    side = len(nodes) * float(np.clip(360 / max(1, len(nodes)), 13, 36))
     axes = Axis.of(list(nodes), most=12), Axis.of(list(nodes), downward=True, most=12)
     return Chart(title, *axes, cells(levels, SIGNED, labels, gap=0.06), (side, side))
 
 
 def _pairs(model: Model) -> Floats:
     values = model.residuals.to_numpy()
-    step = 1 + int(len(values) / np.sqrt(2 * _MOST_PAIRS))
-    values = values[::step, ::step]
     return np.asarray(values[np.triu(np.ones(values.shape, bool), 1)])

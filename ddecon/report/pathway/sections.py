@@ -8,7 +8,7 @@ from ddecon.report.citations import paragraph
 from ddecon.report.page import Figure, Part, Report, Section, Table
 from ddecon.report.pathway import findings, graph, methods, quality
 from ddecon.report.pathway.analysis import Analysis
-from ddecon.report.words import counted, number
+from ddecon.report.words import counted, joined, number
 
 _ROWS, _MOST_EDITS = 12, 30
 _TESTS = {"pvalue": "P-value", "padj": "Adjusted p"}
@@ -20,7 +20,7 @@ def pathway_report(analysis: Analysis, versions: Mapping[str, str]) -> Report:
         Section("The pathway and the data", list(_pathway(analysis))),
         Section("Does it fit?", list(_fit(analysis))),
         Section("Where do the groups differ?", list(_groups(analysis))),
-        Section("What is left over?", list(_bowfree(analysis))),
+        Section("Which pairs share a hidden cause?", list(_bowfree(analysis))),
         Section("Edits to the graph", list(_edits(analysis))),
     ]
     return Report(
@@ -38,14 +38,18 @@ def _pathway(analysis: Analysis) -> Iterator[Part]:
     if not whole:
         ends = "differ most between the groups" if "t" in analysis.nodes else "have the most bow-free edges"
         yield (
-            f"With {counted(len(analysis.nodes), 'node')} and {counted(len(analysis.edges), 'edge')}, the pathway is too "
-            f"large to draw. Here are {counted(len(graph.drawn_part(analysis)[1]), 'edge')}, chosen for {'their strength and for ' if analysis.model else ''}"
-            f"ends that {ends}. All of it is in pathway.graphml, which Cytoscape opens."
+            f"With {counted(len(analysis.nodes), 'node')} and {counted(len(analysis.edges), 'edge')}, the "
+            f"pathway is too large to draw. This part favours {'strong ' if analysis.model else ''}edges "
+            f"between nodes that {ends}. All of it is in the output folder's pathway.graphml, which "
+            "Cytoscape opens."
         )
     if analysis.model:
         caption += " An edge is significant if its adjusted p-value is below 0.05."
     if "t" in analysis.nodes:
-        caption += " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction too."
+        caption += (
+            " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction "
+            "too."
+        )
     if len(analysis.bowfree) > graph.MOST_BOWFREE or (len(analysis.bowfree) and not whole):
         caption += (
             f" Of {len(analysis.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
@@ -72,12 +76,16 @@ def _fit(analysis: Analysis) -> Iterator[Part]:
     singular = " A dash is an index that does not exist, as with more nodes than samples."
     caption = f"The cut-offs are conventions, not tests.{sides}"
     yield Table(columns, caption + (singular if "–" in columns[list(fits)[-1]] else ""))
+    kept = len(model.residuals)
+    part = f" Shown are those among the {kept:,} nodes that fit worst." if kept < len(analysis.nodes) else ""
     yield Figure(
         [quality.indices(model, before), quality.spread(model, before)],
         "A residual correlation is what is observed for two nodes less what the fitted pathway implies. "
-        "In a good fit they crowd around zero, and SRMR is their root mean square.",
+        "In a good fit they crowd around zero, and SRMR is their root mean square." + part,
     )
-    nodes = quality.worst_nodes(before or model)
+    nodes = quality.worst_nodes(before or model, model)
+    if len(nodes) < 2:
+        return
     which = (
         "all nodes" if len(nodes) == len(analysis.nodes) else f"the {len(nodes)} nodes that had the largest"
     )
@@ -86,7 +94,8 @@ def _fit(analysis: Analysis) -> Iterator[Part]:
             quality.residual_map(name if before else "Residual correlations by node", fit, nodes)
             for name, fit in fits.items()
         ],
-        f"Residual correlations of {which}. A block of one colour is a set of nodes with a hidden common cause.",
+        f"Residual correlations of {which}. A block of one colour is a set of nodes with a hidden common "
+        "cause.",
     )
 
 
@@ -98,12 +107,12 @@ def _groups(analysis: Analysis) -> Iterator[Part]:
     if analysis.unadjusted:
         nodes = nodes.assign(before=analysis.unadjusted.nodes.set_index("node")["beta"])
         columns["before"] = "Shift before"
-    contrast = f"{facts['group']} = {facts['case']} less {facts['control']}"
+    contrast = f"{facts['group']} = {facts['case']} against {facts['control']}"
     caption = f"The clearest shifts in nodes, given their parents: {contrast}."
     yield Table.of(_top(nodes.reset_index(), "t"), columns | _TESTS, caption)
     if len(edges := analysis.edges[analysis.edges["difference_padj"] < 0.05]):
-        columns = {"source": "From", "target": "To", "beta_control": f"In {facts['control']}"}
-        columns |= {"beta_case": f"In {facts['case']}", "difference_padj": "Adjusted p"}
+        columns = {"source": "From", "target": "To", "beta_control": f"{facts['group']} = {facts['control']}"}
+        columns |= {"beta_case": f"{facts['group']} = {facts['case']}", "difference_padj": "Adjusted p"}
         caption = f"Edges whose coefficient differs between the groups ({len(edges):,} in all)."
         yield Table.of(_top(edges, "difference_t"), columns, caption)
     elif len(analysis.edges):
@@ -113,11 +122,14 @@ def _groups(analysis: Analysis) -> Iterator[Part]:
 def _bowfree(analysis: Analysis) -> Iterator[Part]:
     if not len(analysis.bowfree):
         return
-    hubs = analysis.degrees.nlargest(5)
-    yield f"The nodes with the most bow-free edges are {', '.join(f'{node} ({count:,})' for node, count in hubs[hubs > 0].items())}."
+    hubs = analysis.degrees[analysis.degrees > 0].nlargest(5)
+    named = joined(f"{node} ({count:,})" for node, count in hubs.items())
+    yield f"The nodes with the most bow-free edges are {named}."
     known = {"a": "Node", "b": "With", "r": "Correlation", "precision": "Precision", **_TESTS}
     columns = {name: heading for name, heading in known.items() if name in analysis.bowfree}
-    caption = f"The strongest of {counted(len(analysis.bowfree), 'bow-free edge')}. Correlations are given both nodes' parents."
+    if "r" in columns:
+        columns.pop("precision", None)
+    caption = f"The strongest of {counted(len(analysis.bowfree), 'bow-free edge')}, given the nodes' parents."
     yield Table.of(analysis.strongest(_ROWS), columns, caption)
 
 

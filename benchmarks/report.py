@@ -1,0 +1,90 @@
+"""What the report adds to whole commands, and what matplotlib would add for the same figures.
+
+python -m benchmarks.report [--large]
+"""
+
+import json
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+
+import ddecon
+from benchmarks.harness import DDECON, REFERENCE, best_of, command, print_table
+from ddecon.io.store import write_matrix
+from ddecon.report.page import Figure
+
+#: Without pyplot or a layout engine, and with text as text: matplotlib at its fastest.
+MATPLOTLIB = """
+import io, pickle, sys, time
+charts = pickle.load(open(sys.argv[1], "rb"))
+start = time.perf_counter()
+import matplotlib, matplotlib.figure
+from ddecon.report.canvas import draw
+matplotlib.rcParams["svg.fonttype"] = "none"
+for chart in charts:
+    draw(chart, matplotlib.figure.Figure().add_subplot()).figure.savefig(io.StringIO(), format="svg")
+print(time.perf_counter() - start)
+"""
+
+
+def files(name):
+    return [
+        REFERENCE / "data" / name / "matrix.tsv.gz",
+        "--samples",
+        REFERENCE / "data" / name / "samples.tsv",
+    ]
+
+
+def compare(name, words, out, repeats):
+    """The best times of a command without its report and with it, run in turn."""
+    times = {"--no-report": [], "--overwrite": []}
+    for _ in range(repeats):
+        for option, seconds in times.items():
+            seconds.append(
+                best_of(lambda o=option: command(*DDECON, *words, "--out", out, "--overwrite", o), 1)
+            )
+    without, whole = map(min, times.values())
+    return {
+        "run": name,
+        "--no-report (s)": without,
+        "with it (s)": whole,
+        "added": f"{whole / without - 1:.0%}",
+        "report stage (s)": json.loads((out / "run.json").read_text())["stages"]["report"],
+        "page (MB)": (out / "report.html").stat().st_size / 1e6,
+    }
+
+
+def small(folder):
+    for name, primary in (("bladder", "cancer"), ("methylation", "case"), ("brca", "tumour")):
+        yield compare(f"fit, {name}", ["fit", *files(name), "--primary", primary], folder / "out", 3)
+    for name, group in (("als", "als"), ("brca", "tumour")):
+        words = ["sembap", *files(name), "--graph", REFERENCE / "data" / name / "graph.tsv", "--group", group]
+        yield compare(f"sembap, {name}", words, folder / "out", 3)
+
+
+def large(folder):
+    for samples in (100, 400):
+        store = folder / f"{samples}.zarr"
+        write_matrix(ddecon.simulate_cohort(samples, 850_000, factors=5, dtype="float32"), store)
+        yield compare(f"fit, 850,000 × {samples}", ["fit", store, "--primary", "x"], folder / "out", 3)
+
+
+def with_matplotlib(folder):
+    y = ddecon.read(*files("bladder")[::2])
+    sections = ddecon.make_report(ddecon.fit(y, "cancer"), y).sections
+    charts = [
+        chart for one in sections for part in one.parts if isinstance(part, Figure) for chart in part.charts
+    ]
+    (folder / "charts").write_bytes(pickle.dumps(charts))
+    seconds = min(float(command(sys.executable, "-c", MATPLOTLIB, folder / "charts")) for _ in range(2))
+    print(f"\nDrawing bladder's {len(charts)} panels with matplotlib would add {seconds:.2f} s.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        if "--large" in sys.argv:
+            print_table(list(large(Path(scratch))))
+        else:
+            print_table(list(small(Path(scratch))))
+            with_matplotlib(Path(scratch))

@@ -1,0 +1,62 @@
+"""Reads a report as a browser's parser would."""
+
+from html.parser import HTMLParser
+
+import numpy as np
+from typer.testing import CliRunner
+
+import ddecon
+from ddecon.cli.app import app
+from ddecon.report.page import Figure
+
+MARKUP = "<img src=x>&amp;"
+MATHS = r"$\x_{$ and $"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.values = set(), [], []
+        self.feed(html)
+        self.text = "\n".join(self.texts)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.values += [value for name, value in attrs if name in ("d", "x", "y", "viewbox", "transform")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def sound(report):
+    """The page, checked for numbers that do not exist."""
+    page = Page(report.html())
+    assert not [value[:80] for value in page.values if "nan" in value or "inf" in value]
+    assert not {"nan", "inf", "None", "nan%"} & set(
+        page.text.replace("None of", "").replace("None is", "").split()
+    )
+    return page
+
+
+def charts(report):
+    """By title; the first of those that share one."""
+    parts = [part for section in report.sections for part in section.parts if isinstance(part, Figure)]
+    return {chart.title: chart for part in parts[::-1] for chart in part.charts}
+
+
+def mark(chart, label):
+    return next(mark for mark in chart.keyed if mark.label.startswith(label))
+
+
+def cohort(samples=60, features=600, **options):
+    """A simulated cohort whose second factor is a recorded batch, numbered so that it has no linear trend."""
+    y = ddecon.simulate_cohort(samples, features, **options)
+    batch = np.where(y["z2"] > 0, 2, np.arange(samples) % 2 * 2 + 1) if "z2" in y.coords else 1
+    age = np.random.default_rng(1).normal(50, 10, samples)
+    y = y.drop_vars(["z1", "z2", "z3"], errors="ignore")
+    return y.assign_coords(batch=("sample", np.broadcast_to(batch, samples)), age=("sample", age))
+
+
+def run(*words):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output

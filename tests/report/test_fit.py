@@ -1,0 +1,274 @@
+import logging
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+import ddecon
+from ddecon.factors.count import ESTIMATORS
+from ddecon.factors.methods.registry import METHODS
+from ddecon.io.chunks import StoredMatrix
+from ddecon.io.store import write_matrix
+from ddecon.report.fit.evidence import Evidence
+from tests.factors.helpers import study
+from tests.report.helpers import MARKUP, MATHS, charts, cohort, mark, sound
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    y = cohort()
+    return ddecon.fit(y, "x"), y
+
+
+def test_it_has_every_figure_and_the_fits_own_numbers(fitted):
+    fit, _ = fitted
+    report = ddecon.make_report(*fitted)
+    titles = [
+        "Spectrum",
+        "Hits against the count",
+        "Before, by x",
+        "After, by x",
+        "After, by batch",
+        "P-values",
+    ]
+    assert {*titles, "QQ plot", "Volcano plot", "Effects against loadings"} < set(charts(report))
+    hits, best = int((fit["padj"] < 0.05).sum()), fit["pvalue"][:, 0].idxmin().item()
+    assert "600 features in 60 samples" in report.findings[0]
+    assert "2 hidden factors" in report.findings[1]
+    assert "follows batch" in report.findings[1]
+    assert f"{hits} hits for x" in repr(report)
+    assert best in sound(report).texts
+    assert not report.attention
+
+
+def test_associations_are_adjusted_partial_r2(fitted):
+    fit, _ = fitted
+    found = Evidence(fit).associations
+    table = fit["factors"].to_pandas().assign(**{name: fit[name] for name in ("x", "batch", "age")})
+    for name, small, large in (("x", "1", "x"), ("batch", "x", "x + C(batch)"), ("age", "x", "x + age")):
+        for factor in fit.indexes["factor"]:
+            without, full = (smf.ols(f"{factor} ~ {terms}", table).fit() for terms in (small, large))
+            assert found.r2.loc[name, factor] == pytest.approx(max(0, 1 - full.mse_resid / without.mse_resid))
+
+
+def test_the_widening_is_the_variance_inflation(fitted):
+    fit, _ = fitted
+    share = sm.OLS(fit["x"].to_numpy(), sm.add_constant(fit["factors"].to_numpy())).fit().rsquared
+    assert Evidence(fit).overlap[1] == pytest.approx(share)
+
+
+@pytest.mark.parametrize("features", [600, 60_000])
+def test_before_is_a_t_test(features):
+    y = cohort(20, features)
+    fit = ddecon.fit(y, "x", n_factors=2)
+    pvalues = stats.ttest_ind(y[:, y["x"] == 0], y[:, y["x"] == 1], axis=1).pvalue
+    term, report = Evidence(fit).terms[0], ddecon.make_report(fit)
+    assert_allclose(term.before.values, np.sort(pvalues), rtol=1e-4)
+    assert term.before.hits == multipletests(pvalues, method="fdr_bh")[0].sum()
+    assert term.before.inflation == pytest.approx(np.median(stats.chi2.isf(pvalues, 1)) / 0.454936, rel=1e-4)
+    bars = mark(charts(report)["P-values"], "Before").corners[:, 2, 1]
+    assert_allclose(bars, np.histogram(pvalues, 20, (0, 1))[0])
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_features_height_above_the_correction_is_its_effect(count):
+    y = cohort(features=150)
+    fit = ddecon.fit(y, "x", n_factors=count)
+    chart = charts(ddecon.make_report(fit))["Effects against loadings"]
+    (x0, y0), (x1, y1) = mark(chart, "Correction").paths[0]
+    points = mark(chart, "Up")
+    heights = points.y - (y0 + (points.x - x0) * (y1 - y0) / (x1 - x0))
+    assert np.abs(heights[:, None] - fit["beta"].to_numpy().T).min(axis=1).max() < 1e-8
+
+
+def test_components_are_those_of_the_adjusted_matrix(fitted):
+    fit, y = fitted
+    for found, values in zip(Evidence(fit, y).components, (y, ddecon.adjust(y, fit)), strict=True):
+        scaled = ((values - values.mean("sample")) / y.std("sample")).to_numpy()
+        _, singular, vectors = np.linalg.svd(scaled, full_matrices=False)
+        assert_allclose(found.shares, singular[:2] ** 2 / np.sum(singular**2), rtol=0.02)
+        assert abs(np.corrcoef(found.scores[:, 0], vectors[0])[0, 1]) > 0.9999
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_gets_a_curve_through_its_own_hits(method):
+    y = cohort(30, 300)
+    controls = y["true_beta"].to_numpy() == 0 if method == "ruv4" else None
+    fit = ddecon.fit(y, "x", "age", method=method, n_factors=2, controls=controls)
+    report = ddecon.make_report(fit, y)
+    assert f"ddecon {ddecon.__version__}" in report.methods
+    assert ("Lee et al. 2017" in report.methods) == (method in ("robust", "dsva"))
+    assert len(report.references) == len(
+        re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0])
+    )
+    sound(report)
+    if method != "none":
+        curve = mark(charts(report)["Hits against the count"], "Each count")
+        assert curve.y[curve.x == 2] == int((fit["padj"] < 0.05).sum())
+
+
+@pytest.mark.parametrize("count", ESTIMATORS)
+def test_every_count_is_described(count):
+    report = ddecon.make_report(ddecon.fit(cohort(30, 300), "x", n_factors=count))
+    assert f"by the {count} count" in sound(report).text
+    assert ("Permutation null" in report.html()) == (count == "permutation")
+
+
+def test_no_factors_and_no_discoveries():
+    y = cohort(factors=0, responding=0)
+    report = ddecon.make_report(ddecon.fit(y, "x"), y)
+    text = sound(report).text
+    assert "no hidden factors" in text
+    assert "no hits for x" in text
+    assert "Before" not in text
+    assert {"Spectrum", "Samples, by x", "P-values", "Volcano plot"} < set(charts(report))
+    assert not report.attention
+
+
+def test_factors_without_a_primary_variable_or_covariates():
+    y = cohort().reset_coords(drop=True)
+    report = ddecon.make_report(ddecon.fit(y, method="pca", n_factors=3), y)
+    assert "sought factors" in sound(report).text
+    assert set(charts(report)) == {"Before", "After"}
+
+
+@pytest.mark.parametrize("shape", [(1, 6), (3, 4), (40, 4), (5, 200)])
+def test_the_smallest_inputs(shape):
+    y = ddecon.simulate_cohort(shape[1], shape[0])
+    assert "Volcano plot" in sound(ddecon.make_report(ddecon.fit(y, "x"), y)).text
+
+
+def test_what_was_left_out_and_why(caplog):
+    y = cohort().copy()
+    y[:3] = 1.0
+    y[5:200, :4] = np.nan
+    y = y.assign_coords(age=y["age"].where(np.arange(60) != 7, -9))
+    fit = ddecon.fit(y, "x", "age", missing=-9)
+    caplog.clear()
+    with caplog.at_level(logging.WARNING):
+        report = ddecon.make_report(fit, y)
+    assert "left out 3 features (constant) and 1 sample with no value" in sound(report).text
+    assert "Hits against the count" in charts(report)
+    assert not caplog.records
+
+
+def test_covariates_of_any_kind():
+    y, index = cohort(), np.arange(60)
+    columns = {
+        "day": pd.date_range("2020-01-01", periods=60).to_numpy(),
+        "barcode": np.array([f"b{i}" for i in index], object),
+        "site": np.array(["a", "b", np.nan] * 20, object),
+        "level": pd.Categorical(["low", "high"] * 30, ["low", "unused", "high"]),
+        "flag": index % 5 == 0,
+        "empty": np.full(60, np.nan),
+        "ratio": np.where(index == 3, np.inf, index / 7),
+        "copy": y["x"].to_numpy() * 3,
+    }
+    y = y.assign_coords({name: ("sample", values) for name, values in columns.items()})
+    evidence = Evidence(ddecon.fit(y, "x"), y)
+    assert evidence.associations.unused == ["barcode", "empty", "copy"]
+    sound(ddecon.make_report(evidence.fit, y))
+    for name in columns:
+        assert sum(len(points.x) for points in evidence.samples(name, adjusted=True).marks) == 60
+
+
+def test_levels_are_named_against_their_reference():
+    y = cohort()
+    y = y.assign_coords(stage=("sample", np.array(["early", "late", "mid"] * 20, object)))
+    fit = ddecon.fit(y, "stage", reference={"stage": "mid"}, contrasts={"gap": "late - early"})
+    assert [term.label for term in Evidence(fit).terms] == ["early against mid", "late against mid", "gap"]
+    assert "joint test" in sound(ddecon.make_report(fit, y)).text
+
+
+def test_counts_are_swept_on_the_fits_scale():
+    y = cohort()
+    y = y.copy(
+        data=np.random.default_rng(0).poisson(np.exp2(y.to_numpy() / 3 + np.linspace(-2, 9, 600)[:, None]))
+    )
+    fit = ddecon.fit(y, "x")
+    report = ddecon.make_report(fit, y)
+    curve = mark(charts(report)["Hits against the count"], "Each count")
+    assert curve.y[curve.x == fit.sizes["factor"]] == int((fit["padj"] < 0.05).sum())
+    assert "log₂ CPM" in sound(report).text
+    assert any(work.startswith("Robinson") for work in report.references)
+
+
+def noisy_sample(y):
+    y[:, 9] += np.random.default_rng(0).normal(0, 4, len(y))
+    return y
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "warning"),
+    [
+        (cohort(), {"method": "none"}, "inflated"),
+        (cohort(confounding=4), {}, "nearly collinear with x"),
+        (cohort(), {"n_factors": 40}, "near its limit of 57"),
+        (noisy_sample(cohort()), {}, "Outlying sample: s10 "),
+    ],
+)
+def test_attention(y, options, warning):
+    report = ddecon.make_report(ddecon.fit(y, "x", **options), y)
+    assert any(warning in line for line in report.attention), report.attention
+    assert "Needs attention" in sound(report).text
+
+
+def test_names_stay_text():
+    y = cohort().rename(batch=MARKUP, age=MATHS)
+    y = y.assign_coords(
+        feature=[f"{i}{MARKUP}" for i in range(600)],
+        sample=[f"{i}</svg>{MARKUP}{MATHS}" for i in range(60)],
+        group=("sample", np.where(y["x"], MARKUP, MATHS).astype(object)),
+        symbol=("feature", np.full(600, "<script>", object)),
+    )
+    report = ddecon.make_report(ddecon.fit(y.drop_vars("x"), "group"), y)
+    page = sound(report)
+    assert not page.tags & {"img", "script"}
+    assert {MARKUP, MATHS, "<script>", f"7</svg>{MARKUP}{MATHS}"} < set(page.texts)
+    assert "<" not in report._repr_html_().partition("srcdoc")[2].removesuffix("></iframe></div>")
+
+
+def test_another_matrix_is_refused(fitted):
+    fit, y = fitted
+    for other in (y[:-1], y[:, 1:]):
+        with pytest.raises(ddecon.InputError, match="matrix that was fitted"):
+            ddecon.make_report(fit, other)
+    with pytest.raises(ddecon.InputError, match="Expected a result"):
+        ddecon.make_report(y)
+
+
+def test_many_features_cost_a_bounded_read_and_a_small_page(tmp_path, monkeypatch):
+    monkeypatch.setattr("ddecon.io.chunks.CHUNK_BYTES", 1 << 16)
+    write_matrix(cohort(24, 100_000, dtype="float32", confounding=0, responding=0.3), tmp_path / "y.zarr")
+    y = ddecon.read(tmp_path / "y.zarr")
+    fit, spans, read = ddecon.fit(y, "x"), [], StoredMatrix.read
+    monkeypatch.setattr(StoredMatrix, "read", lambda self, a, b: spans.append(b - a) or read(self, a, b))
+    report = ddecon.make_report(fit, y)
+    assert 0 < sum(spans) < 15_000
+    assert len(report.html().encode()) < 500_000
+    chart, hits = charts(report)["Hits against the count"], int((fit["padj"] < 0.05).sum())
+    curve = mark(chart, "Estimated")
+    assert mark(chart, "This fit").y == [hits]
+    assert curve.y[curve.x == fit.sizes["factor"]] == pytest.approx(hits, rel=0.35)
+
+
+def test_hits_too_few_for_a_subsample_get_the_inflation_curve():
+    y = cohort(12, 12_000, responding=0)
+    report = ddecon.make_report(ddecon.fit(y, "x"), y)
+    assert "Inflation against the count" in charts(report)
+    assert "Hits are too few" in sound(report).text
+
+
+def test_bladders_batch_is_plain(shared):
+    y = study(shared, "bladder")
+    fit = ddecon.fit(y, "cancer")
+    suspects = Evidence(fit).suspects
+    assert suspects.index[0] == "batch"
+    assert suspects["r2"].iloc[0] > 0.3
+    assert "follows batch" in repr(ddecon.make_report(fit))

@@ -1,0 +1,104 @@
+import re
+from collections import defaultdict
+from itertools import pairwise
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ddecon
+from ddecon.network.sembap import METHODS
+from ddecon.report.chart import Texts
+from ddecon.report.pathway.layout import layered
+from ddecon.simulate.pathway import random_dag
+from tests.network.helpers import simulated
+from tests.report.helpers import MARKUP, MATHS, Page, charts, mark, sound
+
+
+def labels(chart):
+    return next(mark for mark in chart.marks if isinstance(mark, Texts)).texts
+
+
+@given(st.integers(2, 40), st.integers(0, 99), st.integers(0, 9))
+def test_layers_follow_the_edges_and_nothing_shares_a_place(size, seed, loose):
+    dag = random_dag(size, seed)
+    dag.add_nodes_from(f"loose{i}" for i in range(loose))
+    layout, columns = layered(list(dag), list(dag.edges)), defaultdict(list)
+    assert [(route[0], route[-1]) for route in layout.routes] == list(dag.edges)
+    assert all(layout.layer[b] == layout.layer[a] + 1 for route in layout.routes for a, b in pairwise(route))
+    for place, layer in layout.layer.items():
+        columns[layer].append((layout.height[place], 20 * (place in dag)))
+    for column in columns.values():
+        assert all(low - high > (a + b) / 2 for (high, a), (low, b) in pairwise(sorted(column)))
+
+
+def test_a_small_pathway_is_drawn_whole_with_its_perturbed_nodes():
+    y, dag = simulated(effect=2)
+    dag.add_edges_from([("g1", "absent"), ("g3", "g3")])
+    bap = ddecon.sembap(y, dag, group="group")
+    model, report = ddecon.sem(bap.data, bap.dag, "group"), ddecon.make_report(bap)
+    chart, text = charts(report)["The pathway"], sound(report).text
+    drawn = {label.split()[0]: label for label in labels(chart)}
+    assert set(drawn) == set(y.indexes["feature"])
+    for node in model.nodes.itertuples():
+        assert ("▲" in drawn[node.node]) == (node.pvalue < 0.05 and node.beta > 0)
+        assert ("▼" in drawn[node.node]) == (node.pvalue < 0.05 and node.beta < 0)
+    assert len(mark(chart, "Bow-free").paths) == min(15, len(bap.covariances)) > 0
+    assert sum(len(key.paths) for key in chart.keyed if "dge" in key.label and "Bow" not in key.label) == len(
+        model.edges
+    )
+    assert {"Before", "After", "Residual correlations"} < set(charts(report))
+    for words in (f"{model.indices['srmr']:.3f}", "below 0.08", "(not in the matrix): absent", "g3 → g3"):
+        assert words in text
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method(method):
+    report = ddecon.make_report(ddecon.sembap(*simulated(), method=method))
+    assert "16 nodes" in sound(report).text
+    assert len(labels(charts(report)["The pathway"])) == 16
+    assert len(report.references) == len(
+        re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0])
+    )
+
+
+def test_a_large_pathway_gets_a_summary():
+    report = ddecon.make_report(ddecon.sembap(*simulated(150, 100), group="group"))
+    assert len(labels(charts(report)["The strongest part of the pathway"])) <= 32
+    assert len(charts(report)["Before"].x.names) == 28
+    assert "too large to draw" in sound(report).text
+    assert "A dash is an index that does not exist" in sound(report).text
+    assert any("singular" in line for line in report.attention)
+
+
+def test_nothing_found_and_no_edges():
+    y, dag = simulated(design="DAG", effect=0)
+    assert "none is more correlated" in sound(ddecon.make_report(ddecon.sembap(y, dag))).text
+    for size in (2, 16):
+        bare = nx.empty_graph(list(dag)[:size], nx.DiGraph)
+        assert "no edges" in sound(ddecon.make_report(ddecon.sem(y, bare, "group"))).text
+
+
+def test_a_model_that_misfits_says_so():
+    report = ddecon.make_report(ddecon.sem(*simulated()))
+    assert "ddecon sembap" in report.attention[0]
+    assert "Before" not in sound(report).text
+
+
+def test_names_stay_text_in_reports_and_notebooks():
+    y, dag = simulated()
+    names = {"g1": "<img src=x>", "g2": MATHS}
+    y = y.assign_coords(feature=[names.get(name, name) for name in y.indexes["feature"]])
+    y = y.assign_coords({MARKUP: ("sample", np.where(y["group"], "<script>", "$b$"))})
+    dag = nx.relabel_nodes(dag, names)
+    dag.add_edge("g3", "<script>")
+    bap = ddecon.sembap(y, dag, group=MARKUP)
+    model = ddecon.sem(bap.data, bap.dag, MARKUP)
+    page = sound(ddecon.make_report(bap))
+    assert {"<img src=x>", MATHS} < set(page.texts)
+    for shown in (page, Page(model._repr_html_()), Page(bap._repr_html_())):
+        assert not shown.tags & {"img", "script"}
+        assert "table" in shown.tags
+    assert MARKUP in Page(model._repr_html_()).text
