@@ -79,11 +79,7 @@ def cggm(dag=None, samples=400, designs=("HDLVS_sporadic", "3LVS_cluster", "1LV_
 
 
 def cggm1000():
-    yield from cggm(random_dag(1000), 2000, ["HDLVS_sporadic"])
-
-
-def cggm1000dense():
-    yield from cggm(random_dag(1000), 2000, ["3LVS_cluster"])
+    yield from cggm(random_dag(1000), 2000, ["HDLVS_interconnected"])
 
 
 def glasso():
@@ -102,5 +98,5 @@ def gap(ours, theirs, y, penalty=0.0):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    parts = {part.__name__: part for part in (dsep, cggm, cggm1000, cggm1000dense, glasso)}
+    parts = {part.__name__: part for part in (dsep, cggm, cggm1000, glasso)}
     print_table([line for name in sys.argv[1:] or parts for line in parts[name]()])

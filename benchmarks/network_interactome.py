@@ -7,6 +7,8 @@ R, whose time grows faster than the number of tests.
 import sys
 import tempfile
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import networkx as nx
@@ -31,13 +33,14 @@ class Stages(dict):
 
     def __init__(self):
         self.peaks, self.recent = {}, [(0, 0)]
-        threading.Thread(target=self.watch, args=(psutil.Process().children(True),), daemon=True).start()
+        threading.Thread(target=self.watch, daemon=True).start()
 
-    def watch(self, children):
-        while all(child.is_running() for child in children):
-            held = [process.memory_info().rss / 1e9 for process in (psutil.Process(), *children)]
-            self.recent.append((held[0], max(held[1:])))
-            threading.Event().wait(0.05)
+    def watch(self):
+        me = psutil.Process()
+        while not time.sleep(0.1):
+            with suppress(psutil.Error):
+                held = [process.memory_info().rss / 1e9 for process in (me, *me.children(recursive=True))]
+                self.recent.append((held[0], max(held[1:], default=0)))
 
     def __setitem__(self, name, seconds):
         super().__setitem__(name, seconds)

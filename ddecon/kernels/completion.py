@@ -65,7 +65,7 @@ class _Scaling:
 
     def __init__(self, free: Bools) -> None:
         self.free, self._work = free, np.zeros(free.shape, np.float32)
-        rank = min(_FACTORS, len(free) // 2)
+        rank = min(_FACTORS, len(free) // 12 + 1)
         self._vectors: Floats = np.random.default_rng(0).standard_normal((len(free), rank), np.float32)
 
     def refresh(self, upper: Floats, precisions: Floats) -> None:

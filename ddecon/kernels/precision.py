@@ -10,8 +10,8 @@ from ddecon.kernels.sweeps import constrained_sweep, lasso_sweep
 
 #: The root mean square step of a column's entries, or the largest stray partial correlation, at the end.
 _TOLERANCE = 1e-7
-_ROUGH_TOLERANCE = 1e-4
-_LARGEST_EXACT, _LARGE_TOLERANCE = 2000, 1e-3
+_ROUGH_TOLERANCE = 1e-3
+_SMALLEST_SINGLE, _LARGEST_EXACT = 400, 2000
 _MOST_SWEEPS = 500
 
 
@@ -56,14 +56,16 @@ def fit_by_completion(s: Floats, pattern: Bools) -> Precision:
     below the sampling error, and keeps those entries, since without them it might not be definite.
     """
     free, large = np.triu(~pattern, 1), len(s) > _LARGEST_EXACT
-    rough = complete(s.astype(np.float32), free, s[free], _LARGE_TOLERANCE if large else _ROUGH_TOLERANCE)
-    if large and rough.converged:
-        return Precision(rough.inverse.astype(float), rough.iterations, True)
-    start = rough.entries if rough.converged else s[free]
-    fine = complete(s, free, start, _LARGE_TOLERANCE if large else _TOLERANCE)
+    start, steps = s[free], 0
+    if len(s) >= _SMALLEST_SINGLE:
+        rough = complete(s.astype(np.float32), free, start, _ROUGH_TOLERANCE)
+        if large and rough.converged:
+            return Precision(rough.inverse.astype(float), rough.iterations, True)
+        start, steps = rough.entries if rough.converged else start, rough.iterations
+    fine = complete(s, free, start, _ROUGH_TOLERANCE if large else _TOLERANCE)
     if fine.converged and not large:
         fine.inverse[free | free.T] = 0
-    return Precision(fine.inverse, rough.iterations + fine.iterations, fine.converged)
+    return Precision(fine.inverse, steps + fine.iterations, fine.converged)
 
 
 def graphical_lasso(s: Floats, penalty: float, allowed: Bools) -> Precision:

@@ -2,14 +2,14 @@
 
 import logging
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.special import log_ndtr, ndtr
 
-from ddecon.arrays import Floats, Ints
+from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.context import stage
 from ddecon.errors import InputError, check_choice
 from ddecon.kernels.dsep import Lists, family_tests, observed_tests
@@ -89,7 +89,7 @@ def basis_tests(
         for source, target in zip(dag.sources.tolist(), dag.targets.tolist(), strict=True):
             by_node[target].append(source)
         parents, members = _families(by_node, cmax)
-        gaps = None if nodes.absent is None else _gaps(nodes, _lists(by_node))
+        gaps = None if nodes.absent is None else _gaps(nodes, dag, _lists(by_node))
         jobs = _batches(parents, members, nodes.samples * (gaps is not None))
         batches = spread("test", _batch, jobs, s, parents, members, cmax, nodes.samples, tolerance, gaps)
         columns = {name: np.concatenate([batch.pop(name) for batch in batches]) for name in list(batches[0])}
@@ -110,7 +110,14 @@ def basis_tests(
     log_p = log_chi2_tail(statistic, 2 * tested) if tested else 0.0
     counts = {"pairs": pairs, "tested": tested, "skipped": skipped, "singular": singular, "cmax": cmax}
     overall = {"statistic": statistic, "df": 2 * tested, "pvalue": float(np.exp(log_p))}
-    return columns, counts | overall | {"nlog10P": abs(log_p) / float(np.log(10))}
+    used = {"tolerance": tolerance, "correction": correction, "transform": pathway.transform}
+    return columns, counts | used | overall | {"nlog10P": abs(log_p) / float(np.log(10))}
+
+
+def no_tests() -> Columns:
+    """The columns of a table with no rows."""
+    whole = {name: np.empty(0, np.int32) for name in ("a", "b", "size")}
+    return whole | {name: np.empty(0) for name in ("r", "pvalue", "padj")}
 
 
 def named_tests(dag: Dag, columns: Columns, summary: dict[str, Any]) -> pd.DataFrame:
@@ -147,13 +154,26 @@ def _batches(parents: Lists, members: Lists, rereads: int) -> list[tuple[int, in
     return list(pairwise(sorted({0, *cuts.tolist(), len(cost)})))
 
 
-def _gaps(nodes: Nodes, parents: Lists) -> tuple[Any, ...]:
-    """What `observed_tests` needs. The intercept and the group become variables that every test is given."""
+class _Gaps(NamedTuple):
+    """What `observed_tests` takes, and the nodes that have missing values or a parent that has."""
+
+    parents: Lists
+    filled: Floats
+    gram: Floats
+    absent: Bools
+    fixed: Ints
+    touched: Bools
+
+
+def _gaps(nodes: Nodes, dag: Dag, parents: Lists) -> _Gaps:
+    """The intercept and the group become variables that every test is given."""
     assert nodes.absent is not None
     fixed = np.array([np.ones(nodes.values.shape[1]), *([nodes.groups.cases] if nodes.groups else [])])
     filled = np.ascontiguousarray(np.vstack([nodes.values * ~nodes.absent, fixed]).T)
     absent = np.vstack([nodes.absent, np.zeros(fixed.shape, bool)])
-    return parents, filled, filled.T @ filled, absent, len(nodes.values) + np.arange(len(fixed))
+    touched = nodes.absent.any(axis=1)
+    touched[dag.targets[touched[dag.sources]]] = True
+    return _Gaps(parents, filled, filled.T @ filled, absent, len(touched) + np.arange(len(fixed)), touched)
 
 
 def _batch(
@@ -165,14 +185,16 @@ def _batch(
     cmax: int,
     samples: int,
     tolerance: float,
-    gaps: tuple[Any, ...] | None,
+    gaps: _Gaps | None,
 ) -> Columns:
     a, b, size, r = family_tests(first, last, s, parents, members, cmax)
     columns: Columns = {"a": a, "b": b, "size": size}
     free: Ints = samples - 3 - size
     if gaps is not None:
-        r, columns["n"] = observed_tests(a, b, *gaps)
-        free = free - (len(gaps[1]) - columns["n"])
+        redo, total = gaps.touched[a] | gaps.touched[b], len(gaps.filled)
+        columns["n"] = np.full(len(r), total, np.int32)
+        r[redo], columns["n"][redo] = observed_tests(a[redo], b[redo], *gaps[:-1])
+        free = free - (total - columns["n"])
         r[free < 1] = np.nan
     scale = np.sqrt(np.maximum(free, 1))
     distance, slack = np.arctanh(np.minimum(np.abs(r), 1 - 1e-16)), np.arctanh(tolerance)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _COLLINEAR = 1e-10
 _BATCH_VALUES = 4_000_000
 #: Up to this many nodes, one covariance matrix costs less than a small one for each node.
-_MOST_ALL_PAIRS = 2000
+_MOST_ALL_PAIRS = 6000
 #: Their information matrix takes 2 GB.
 _MOST_COVARIANCES = 16_000
 

@@ -1,6 +1,7 @@
 """Correlations of a graph's nodes: computing them, shrinking them, and filling in missing values."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -9,12 +10,14 @@ from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from ddecon.arrays import Bools, Floats
+from ddecon.engine.blas import blas_threads
 from ddecon.engine.resources import resources
 from ddecon.engine.tasks import active_client, run_tasks, sum_tasks
 
 T = TypeVar("T")
 
 _BLOCK_VALUES = 8_000_000
+_LARGEST_SERIAL = 1500
 #: A variable that keeps less of its variance, given the others, makes the matrix singular.
 _LEAST_VARIANCE = 1e-7
 _LEAST_SHRINKAGE = 1e-3
@@ -25,6 +28,11 @@ def spread(label: str, function: Callable[..., T], jobs: Sequence[tuple[Any, ...
     if len(jobs) == 1 and active_client() is None:
         return [function(*jobs[0], *shared)]
     return run_tasks(label, function, jobs, *shared)
+
+
+def threads_for(nodes: int) -> AbstractContextManager[Any]:
+    """On small matrices, NumPy's and SciPy's BLAS threads only get in each other's way."""
+    return blas_threads(1) if nodes <= _LARGEST_SERIAL else nullcontext()
 
 
 def sample_blocks(values: Floats) -> list[tuple[Floats]]:

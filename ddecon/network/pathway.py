@@ -80,6 +80,11 @@ class Pathway:
     rows: Ints
     """Each node's row in it."""
 
+    @property
+    def transform(self) -> str:
+        """The one that the values have had."""
+        return str(self.source.attrs["transform"])
+
 
 def load_pathway(
     y: xr.DataArray,

@@ -20,7 +20,7 @@ from ddecon.network.dag import Dag, Edits, Graph, IdMap, as_graph
 from ddecon.network.display import as_html
 from ddecon.network.equations import Equations, implied_covariance, least_squares, with_covariances
 from ddecon.network.indices import fit_indices, perturbation
-from ddecon.network.moments import covariance
+from ddecon.network.moments import covariance, threads_for
 from ddecon.network.pathway import Pathway, load_pathway
 
 log = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ def sem(
         y, graph, group=group, case=case, missing=missing, id_map=id_map, transform=transform
     )
     spouses = None if bowfree is None else _spouses(pathway.dag, as_graph(bowfree, directed=False), id_map)
-    with stage("fit"):
+    with stage("fit"), threads_for(len(pathway.rows)):
         return _fit(pathway, spouses, correction)
 
 
@@ -123,7 +123,8 @@ def _fit(pathway: Pathway, spouses: Bools | None, correction: str) -> Model:
     edges = pd.DataFrame({"source": names[sources[drawn]], "target": names[targets[drawn]]})
     edges = edges.assign(**_tested(fit.estimable[drawn], fit.se[drawn], fit.df[targets[drawn]], correction))
     nodes = _node_table(dag, fit, targets, 1 - left[:p])
-    summary = {"nodes": len(nodes), "edges": len(edges), "samples": values.shape[1]}
+    summary: dict[str, Any] = {"nodes": len(nodes), "edges": len(edges), "samples": values.shape[1]}
+    summary |= {"correction": correction, "transform": pathway.transform}
     if groups:
         rows, unit = targets[~drawn], groups.cases.std(ddof=1)
         se = fit.se[~drawn] * np.sqrt(_inflation(pathway)[rows]) / unit

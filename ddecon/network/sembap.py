@@ -15,13 +15,14 @@ from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.checkpoint import remembered
 from ddecon.engine.context import stage
 from ddecon.errors import InputError, check_choice
+from ddecon.kernels.roots import Series, Stretch
 from ddecon.network import spectral, whiten
 from ddecon.network.dag import Edits, Graph, IdMap
 from ddecon.network.display import as_html
-from ddecon.network.dsep import Columns, basis_tests, check_tests, named_tests
-from ddecon.network.moments import sample_blocks, spread
+from ddecon.network.dsep import Columns, basis_tests, check_tests, named_tests, no_tests
+from ddecon.network.moments import sample_blocks, spread, threads_for
 from ddecon.network.pathway import Pathway, load_pathway
-from ddecon.network.whiten import Adjustment, Stretch
+from ddecon.network.whiten import Adjustment
 
 log = logging.getLogger(__name__)
 
@@ -106,15 +107,17 @@ def sembap(
     pathway = load_pathway(y, graph, group=group, missing=missing, id_map=id_map, transform=transform)
     dag, nodes = pathway.dag, pathway.nodes
     penalty = penalty or float(np.sqrt(np.log(len(dag.names)) / nodes.samples))
-    columns: Columns = {name: np.empty(0, np.int32) for name in ("a", "b", "size")}
-    columns |= {name: np.empty(0) for name in ("r", "pvalue", "padj")}
+    columns = no_tests()
     counts: dict[str, Any] = {}
     if method in ("cggm", "glpc"):
         columns, counts = basis_tests(pathway, cmax, tolerance, correction)
     found = columns["padj"] < alpha
     chosen = {name: columns[name][found] for name in ("a", "b", "r", "pvalue", "padj")}
     marks = pair_marks(chosen, len(dag.names))
-    fitted = remembered("estimate", lambda: estimate(pathway, method, marks, n_factors, penalty, gamma, seed))
+    with threads_for(len(marks)):
+        fitted = remembered(
+            "estimate", lambda: estimate(pathway, method, marks, n_factors, penalty, gamma, seed)
+        )
     _remark(fitted.details, n_factors)
     if fitted.precision is not None and method != "lrps":
         if method == "glasso":
@@ -126,7 +129,7 @@ def sembap(
     options = {"method": method, "alpha": alpha, "cmax": cmax, "group": group, "tolerance": tolerance}
     options |= {
         "correction": correction,
-        "transform": pathway.source.attrs.get("transform", "none"),
+        "transform": pathway.transform,
         "seed": seed,
     }
     precision, lowrank = (
@@ -183,8 +186,8 @@ def adjusted(pathway: Pathway, fitted: Adjustment) -> tuple[xr.DataArray, list[s
     """Apply an adjustment to all samples. Returns the data, and the names of its latent variables."""
     nodes, names = pathway.nodes, pathway.dag.names
     values, sd = nodes.values, nodes.within[1]
-    if fitted.stretches:
-        values = np.hstack(spread("adjust", _stretched, sample_blocks(values), sd, fitted.stretches))
+    if fitted.maps:
+        values = np.hstack(spread("adjust", _mapped, sample_blocks(values), sd, fitted.maps))
     inflation = None
     if nodes.groups and fitted.spent is not None:
         inflation = 1 / np.clip(1 - fitted.spent / nodes.samples, _LEAST_FREEDOM, 1)
@@ -213,10 +216,10 @@ def _remark(details: dict[str, Any], n_factors: int | None) -> None:
         )
 
 
-def _stretched(block: Floats, sd: Floats, stretches: list[Stretch]) -> Floats:
+def _mapped(block: Floats, sd: Floats, maps: list[Stretch | Series]) -> Floats:
     values = block / sd
-    for rows, vectors, factors in stretches:
-        values[rows] += vectors @ ((factors - 1)[:, None] * (vectors.T @ values[rows]))
+    for part in maps:
+        values[part.rows] = part.apply(values[part.rows])
     return values * sd
 
 
@@ -226,7 +229,7 @@ def _labelled(pathway: Pathway, values: Floats, inflation: Floats | None = None)
     if pathway.nodes.absent is not None:
         values = np.where(pathway.nodes.absent, np.nan, values)
     coords = pathway.source.coords.to_dataset().isel(feature=pathway.rows[order]).coords
-    attrs = {"transform": pathway.source.attrs.get("transform", "none")}
+    attrs = {"transform": pathway.transform}
     data = xr.DataArray(values[order], coords, ("feature", "sample"), attrs=attrs)
     data = data.assign_coords(feature=np.array(pathway.dag.names, object)[order])
     if inflation is None or pathway.nodes.groups is None:

@@ -7,8 +7,9 @@ from scipy.sparse.linalg import eigsh
 from ddecon.arrays import Bools, Floats
 from ddecon.errors import InputError
 from ddecon.kernels.communities import count_communities
+from ddecon.kernels.roots import Stretch
 from ddecon.network.pathway import Nodes
-from ddecon.network.whiten import Adjustment, Stretch, spent_on
+from ddecon.network.whiten import Adjustment, spent_on
 
 #: A singular value below this share of the largest is rounding error.
 _NEGLIGIBLE = 1e-6

@@ -1,7 +1,7 @@
 """The methods of `sembap` that de-correlate the data through a precision matrix."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
@@ -18,6 +18,7 @@ from ddecon.kernels.precision import (
     graphical_lasso,
     sweeps_are_cheaper,
 )
+from ddecon.kernels.roots import Series, Stretch, square_root
 from ddecon.network.moments import is_singular, shrunk
 from ddecon.network.pathway import Nodes
 
@@ -27,19 +28,11 @@ GAMMA = 0.15
 _SINGULAR_SWEEPS = 100
 
 
-class Stretch(NamedTuple):
-    """A symmetric linear map of some nodes: it multiplies along each of `vectors` by its `factor`."""
-
-    rows: Ints
-    vectors: Floats
-    factors: Floats
-
-
 @dataclass(frozen=True)
 class Adjustment:
     """What a method estimated from the data within groups, ready to apply to all samples."""
 
-    stretches: list[Stretch] = field(default_factory=list)
+    maps: list[Stretch | Series] = field(default_factory=list)
     spent: Floats | None = None
     """The degrees of freedom that the map took from each node by being fitted to these samples."""
     loadings: Floats | None = None
@@ -59,7 +52,7 @@ def cggm(nodes: Nodes, bowfree: Bools) -> Adjustment:
             fits.append((rows, fit))
             amounts.append(amount)
             spent[rows] = _spent(fit.matrix, pattern, amount)
-    return _whitening(fits, spent, {"shrinkage": max(amounts)})
+    return _whitening(nodes, fits, spent, {"shrinkage": max(amounts)})
 
 
 def glasso(nodes: Nodes, adjacent: Bools, penalty: float) -> Adjustment:
@@ -72,7 +65,7 @@ def glasso(nodes: Nodes, adjacent: Bools, penalty: float) -> Adjustment:
             fit = graphical_lasso(s[within], penalty, allowed[within])
             fits.append((rows, fit))
             spent[rows] = _spent(fit.matrix, (fit.matrix != 0) & allowed[within], penalty)
-    return _whitening(fits, spent, {"penalty": penalty})
+    return _whitening(nodes, fits, spent, {"penalty": penalty})
 
 
 def lrps(nodes: Nodes, penalty: float, gamma: float, tolerance: float = 1e-7) -> Adjustment:
@@ -132,19 +125,18 @@ def _attempt(s: Floats, pattern: Bools) -> Precision | None:
     return fit if fit.converged and diagonal.min() > 0 and diagonal.max() < 1e6 else None
 
 
-def _whitening(fits: list[tuple[Ints, Precision]], spent: Floats, details: dict[str, Any]) -> Adjustment:
+def _whitening(
+    nodes: Nodes, fits: list[tuple[Ints, Precision]], spent: Floats, details: dict[str, Any]
+) -> Adjustment:
     """Multiplication by the symmetric root of each component's precision."""
-    precision, stretches = np.eye(len(spent)), []
+    precision, maps = np.eye(len(spent)), []
     with stage("root"):
         for rows, fit in fits:
             precision[np.ix_(rows, rows)] = fit.matrix
-            values, vectors = eigh(fit.matrix.T, driver="evd", overwrite_a=True, check_finite=False)
-            stretches.append(Stretch(rows, vectors, np.sqrt(values.clip(0))))
+            maps.append(square_root(rows, fit.matrix, nodes.samples))
     sizes = [len(rows) for rows, _ in fits if len(rows) > 1]
     details |= {"components": len(sizes), "largest_component": max(sizes, default=0)}
-    return Adjustment(
-        stretches, spent, None, precision, None, details | _convergence([fit for _, fit in fits])
-    )
+    return Adjustment(maps, spent, None, precision, None, details | _convergence([fit for _, fit in fits]))
 
 
 def _convergence(fits: list[Any]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ def run_dsep(
     graph = as_graph(graph, id_map)
     tests = dsep(y, graph, **options)
     edits = Edits(tests.attrs.pop("dropped_nodes"), tests.attrs.pop("dropped_edges"))
+    tests.attrs["alpha"] = alpha
     bowfree = tests[tests["padj"] < alpha].reset_index(drop=True)
     return _finish(run, PathwayResults(_edited(graph, edits), edits, bowfree, tests))
 

@@ -19,6 +19,7 @@ from ddecon.io.read import read
 from ddecon.io.store import write_matrix
 from ddecon.io.write import write_table
 from ddecon.network.dag import Edits
+from ddecon.network.dsep import no_tests
 from ddecon.network.sem import Model
 from ddecon.network.sembap import Bap
 from ddecon.workflow.report import make_report
@@ -117,13 +118,19 @@ def open_pathway(folder: Location) -> PathwayResults:
     if "bap" in record:
         data, before = (read(f"{absolute(folder)}/{name}").load() for name in (ADJUSTED, _BEFORE))
         bap = Bap(
-            data, dag, bowfree, pd.DataFrame() if tests is None else tests, before, edits, **record["bap"]
+            data,
+            dag,
+            bowfree,
+            pd.DataFrame(no_tests()) if tests is None else tests,
+            before,
+            edits,
+            **record["bap"],
         )
     return PathwayResults(dag, edits, bowfree, tests, bap, model("model"), model("unadjusted"))
 
 
 def saved_bowfree(given: Any) -> Any:
-    """The bow-free edges of an output folder, given it or its table, with IDs exact. Anything else as it is."""
+    """An output folder's bow-free edges, with exact IDs, given it or its table. Anything else as it is."""
     if not isinstance(given, str | os.PathLike):
         return given
     filesystem, inner = locate(given)
@@ -150,7 +157,8 @@ def annotated_graph(results: PathwayResults) -> Any:
 
 
 def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rows without their missing numbers, which GraphML has no way to spell."""
+    """Rows without t statistics, which the rest imply, or missing numbers, which GraphML cannot spell."""
+    table = table.drop(columns=["t", "difference_t"], errors="ignore")
     return [
         {name: value for name, value in row.items() if not isinstance(value, float) or math.isfinite(value)}
         for row in table.to_dict("records")

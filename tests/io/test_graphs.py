@@ -117,7 +117,8 @@ KGML = """<?xml version="1.0"?>
   <entry id="1" name="hsa:10 hsa:11" type="gene"><graphics name="LABEL, ALIAS..."/></entry>
   <entry id="2" name="hsa:20" type="gene"/>
   <entry id="3" name="hsa:30" type="gene"/>
-  <entry id="4" name="undefined" type="group"><component id="2"/><component id="3"/><component id="5"/></entry>
+  <entry id="4" name="undefined" type="group"><component id="2"/><component id="3"/>
+    <component id="5"/></entry>
   <entry id="5" name="cpd:C00001" type="compound"/>
   <entry id="6" name="path:hsa00002" type="map"/>
   <entry id="7" name="hsa:70" type="gene"/>
@@ -131,7 +132,8 @@ def test_kgml_expands_entries_and_groups_and_fetches_nothing(saved, caplog):
     with socket.create_server(("127.0.0.1", 0)) as server:
         graph = read_graph(saved(KGML.format(port=server.getsockname()[1]), "g.xml"))
         server.setblocking(False)
-        pytest.raises(BlockingIOError, server.accept)
+        with pytest.raises(BlockingIOError):
+            server.accept()
     assert set(graph.edges) == set(product(["10", "11"], ["20", "30"]))
     assert set(graph) == {"10", "11", "20", "30", "70"}
     assert "Left out 2 relations" in caplog.text
@@ -144,9 +146,10 @@ def test_oversized_graphs_are_refused_in_little_memory_and_time(saved):
     groups = "".join(
         f'<entry id="{i}" type="group">{f"""<component id="{i + 1}"/>""" * 9}</entry>' for i in range(30)
     )
+    private = saved("private").as_uri()
     cases = {
         "entities": f'<!DOCTYPE graphml [<!ENTITY e0 "x">{entities}]><graphml>&e10;</graphml>',
-        "XML entities": f'<!DOCTYPE pathway [<!ENTITY e SYSTEM "{saved("private").as_uri()}">]><pathway>&e;</pathway>',
+        "XML entities": f'<!DOCTYPE pathway [<!ENTITY e SYSTEM "{private}">]><pathway>&e;</pathway>',
         "nesting": "<graphml>" + "<graph>" * 100_000,
         "edges": f'<pathway><entry id="0" type="gene" name="{genes}"/>{loop}',
         "members": f'<pathway>{groups}<entry id="30" type="gene" name="{genes}"/>{loop}',

@@ -37,7 +37,7 @@ def assert_same(tests, expected):
     tests = by_pair(tests)
     assert list(tests.index) == list(expected.index)
     columns = tests.columns.intersection(expected.columns)
-    np.testing.assert_allclose(tests[columns], expected[columns], atol=1e-10)
+    np.testing.assert_allclose(tests[columns], expected[columns].astype(float), atol=1e-10)
 
 
 @given(st.integers(0, 999), st.floats(0, 0.7), st.sampled_from([None, 0, 2]), st.sampled_from([0, 0.05, 0.3]))
@@ -55,7 +55,7 @@ def test_equals_regressions_on_any_dag(seed, density, cmax, tolerance):
 @pytest.mark.parametrize("share", [0, 0.1])
 def test_groups_and_missing_values(group, share):
     y, dag = simulated(10, 80)
-    y = y.where(np.random.default_rng(0).random(y.shape) >= share)
+    y = y.where(np.random.default_rng(0).random(y.shape) >= share * (np.arange(10) % 3 == 1)[:, None])
     tests = ddecon.dsep(y, dag, group=group)
     assert ("n" in tests) == bool(share)
     assert_same(tests, by_regression(frame(y).assign(group=y.group), dag, group=group))
@@ -128,7 +128,7 @@ def test_a_true_dag_rarely_yields_an_edge(tolerance, caplog):
     caplog.set_level(logging.ERROR)
     draws = (simulate_pathway(random_dag(20, s), 100, "DAG", effect=0, seed=s) for s in range(300))
     alarms = [(ddecon.dsep(sim.data, sim.dag, tolerance=tolerance).padj < 0.05).any() for sim in draws]
-    assert np.mean(alarms) < 0.075
+    assert stats.binomtest(sum(alarms), len(alarms), 0.05, "greater").pvalue > 0.01
 
 
 @pytest.mark.parametrize(

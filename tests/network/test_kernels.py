@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from ddecon.kernels import communities, precision
+from ddecon.kernels import communities, precision, roots
 from ddecon.kernels.lrps import split_precision
 from ddecon.kernels.tails import log_chi2_tail, log_t_tail
 from ddecon.network.moments import shrunk
@@ -35,10 +35,13 @@ def test_both_solvers_reach_the_maximum(seed, nodes, density):
 
 def test_a_large_or_unfinished_fit_is_still_definite_and_true_to_the_edges(monkeypatch):
     s, pattern = problem(0, 40, 0.5)
+    exact = precision.fit_by_sweeps(s, pattern).matrix
+    monkeypatch.setattr(precision, "_SMALLEST_SINGLE", 10)
+    np.testing.assert_allclose(precision.fit_by_completion(s, pattern).matrix, exact, atol=1e-5)
     monkeypatch.setattr(precision, "_LARGEST_EXACT", 10)
     rough, cut = precision.fit_by_completion(s, pattern), precision.fit_by_sweeps(s, pattern, most=2)
     assert (rough.converged, cut.converged) == (True, False)
-    np.testing.assert_allclose(rough.matrix, precision.fit_by_sweeps(s, pattern).matrix, atol=0.02)
+    np.testing.assert_allclose(rough.matrix, exact, atol=0.02)
     for fit in rough, cut:
         assert np.linalg.eigvalsh(fit.matrix)[0] > 0
         np.testing.assert_allclose(np.linalg.inv(fit.matrix)[pattern], s[pattern], atol=1e-3)
@@ -65,6 +68,16 @@ def test_low_rank_plus_sparse_is_stationary(samples):
     np.testing.assert_allclose(pull[active], 0.03 * np.sign(sparse[active]), atol=1e-4)
     assert np.linalg.eigvalsh(pull)[0] > -0.15 - 1e-4
     np.testing.assert_allclose(pull @ lowrank, -0.15 * lowrank, atol=1e-4)
+
+
+@pytest.mark.parametrize(("ridge", "kind"), [(0.2, roots.Series), (1e-5, roots.Stretch)])
+def test_a_sparse_square_root_is_a_series_where_that_is_short(ridge, kind):
+    matrix = nx.laplacian_matrix(nx.random_regular_graph(3, 500, seed=0)).toarray() + ridge * np.eye(500)
+    values = np.random.default_rng(0).normal(size=(500, 40))
+    root = roots.square_root(np.arange(500), matrix, 40)
+    assert isinstance(root, kind)
+    np.testing.assert_allclose(root.apply(root.apply(values)), matrix @ values, atol=1e-7)
+    assert np.linalg.eigvalsh(values.T @ root.apply(values))[0] > 0
 
 
 def test_shrinkage_is_schaefer_and_strimmers():

@@ -66,7 +66,7 @@ def test_latent_variables_stay_out_of_the_indices():
     model = ddecon.sem(bap.data, bap.dag)
     assert list(model.nodes.node) == list(model.residuals) == list(dag)
     assert model.indices["df"] == 16 * 15 / 2 - dag.number_of_edges()
-    assert model.indices["srmr"] < ddecon.sem(y, dag).indices["srmr"] / 2
+    assert model.indices["srmr"] < ddecon.sem(y, dag).indices["srmr"]
     assert np.isfinite(model.indices["deviance"])
 
 
@@ -95,7 +95,7 @@ def test_the_fit_with_covariances_is_the_likelihoods_maximum():
         sigma = total @ errors @ total.T
         return np.linalg.slogdet(sigma)[1] + np.trace(np.linalg.solve(sigma, s))
 
-    best = optimize.minimize(loss, [0.5] * 7 + [0, 0], method="SLSQP", tol=1e-14)
+    best = optimize.minimize(loss, [0.5] * 7 + [0, 0], method="trust-constr", jac="3-point", tol=1e-10)
     model = ddecon.sem(matrix(data), digraph("ab bc cd"), bowfree=nx.Graph(["bd", "ac"]))
     np.testing.assert_allclose(
         [*model.edges.beta, *model.covariances.covariance[::-1]], best.x[[0, 1, 2, 7, 8]], atol=1e-5

@@ -124,6 +124,8 @@ def test_the_demos_inputs_give_its_results(tmp_path, monkeypatch):
     with open_run("demo", Settings(out="demo", report=False)) as demo:
         assert "share a hidden factor" in demo_pathway(demo)
     run(
-        "sembap demo/input/matrix.tsv --graph demo/input/graph.tsv --samples demo/input/samples.tsv --group group -o out"
+        "sembap @matrix.tsv --graph @graph.tsv --samples @samples.tsv --group group -o out".replace(
+            "@", "demo/input/"
+        )
     )
     assert open_pathway("out").model.indices == pytest.approx(open_pathway("demo").model.indices, rel=1e-5)
