@@ -11,9 +11,11 @@ from ddecon.cli.options import Settings, shared_options
 def ingest(
     matrices: Annotated[
         list[str],
-        Argument(metavar="MATRIX...", help="Files or URLs, with the same samples or the same features."),
+        Argument(metavar="MATRIX", help="Files or URLs, with the same samples or the same features."),
     ],
-    store: Annotated[str, Argument(help="The store to write, such as cohort.zarr or an s3:// URL.")],
+    store: Annotated[
+        str, Argument(metavar="STORE", help="The store to write, such as cohort.zarr or an s3:// URL.")
+    ],
     samples: Annotated[str | None, Option(metavar="TABLE", help="A sample table, matched by ID.")] = None,
     dtype: Annotated[
         str | None,

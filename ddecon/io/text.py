@@ -83,8 +83,8 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def find_separator(lines: Sequence[str], *, spaces: bool = True) -> str:
-    """The separator that cuts most of the last lines into the same number of cells."""
-    sample = [line for line in lines if line.strip() and not line.startswith("#")][-40:]
+    """The separator that cuts most lines into the same number of cells."""
+    sample = [line for line in lines if line.strip() and not line.startswith("#")]
 
     def agreement(separator: str) -> int:
         holding = [line for line in sample if separator in line]

@@ -1,32 +1,38 @@
-"""Transforms of a block of features × samples. Missing values stay missing, and infinite ones infinite."""
+"""Transforms of features × samples, in place. Missing values stay missing, and infinite ones infinite."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ddecon.arrays import Bools, Floats
 from ddecon.errors import InputError
 
+_TILE_VALUES = 1 << 17
 PRIOR_COUNT = 2.0
 #: Proportions are moved this far inside [0, 1] before their logit is taken.
 LOGIT_MARGIN = 1e-4
 
 
-def _floats(block: Any) -> Floats:
-    return np.array(block, np.float32 if block.dtype == np.float32 else np.float64)
+def by_tiles(block: Any, transform: Callable[[Floats], Floats], dtype: DTypeLike) -> Floats:
+    """Transform a copy of a block, a few rows at a time, so that temporaries stay small."""
+    values = np.empty(block.shape, dtype)
+    step = max(1, _TILE_VALUES // max(block.shape[1], 1))
+    for start in range(0, len(block), step):
+        values[start : start + step] = transform(np.array(block[start : start + step], dtype))
+    return values
 
 
-def log2(block: Any) -> Floats:
+def log2(values: Floats) -> Floats:
     """log₂(x + 1), with negative values taken as zero."""
-    values = _floats(block)
     np.maximum(values, 0, out=values, where=values != -np.inf)
     values += 1
     return np.log2(values, out=values, where=values != -np.inf)
 
 
-def logit(block: Any) -> Floats:
+def logit(values: Floats) -> Floats:
     """M-values, log₂(x / (1 − x))."""
-    values = _floats(block)
     finite = np.isfinite(values)
     if (outside := finite & (np.abs(values - 0.5) > 0.5 + 1e-6)).any():
         raise InputError(
@@ -38,11 +44,10 @@ def logit(block: Any) -> Floats:
     return values
 
 
-def rank_normal(block: Any) -> Floats:
+def rank_normal(values: Floats) -> Floats:
     """Within each feature, the normal quantile of rank / (n + 1). Ties share their mean rank."""
     from scipy.special import ndtri
 
-    values = _floats(block)
     order = np.argsort(values, axis=1)
     ranked = np.take_along_axis(values, order, axis=1)
     place = np.arange(values.shape[1], dtype=np.int32)
@@ -67,9 +72,8 @@ def varying(counts: Any) -> Bools:
     return np.asarray(usable & (low < high))
 
 
-def logcpm(block: Any, libraries: Floats) -> Floats:
+def logcpm(values: Floats, libraries: Floats) -> Floats:
     """log₂ counts per million, with a prior count in proportion to library size. A constant row stays one."""
-    values = _floats(block)
     constant = np.fmin.reduce(values, axis=1) == np.fmax.reduce(values, axis=1)
     typical = libraries.mean()
     sizes = np.where(constant[:, None], typical, libraries) if constant.any() else libraries

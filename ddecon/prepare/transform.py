@@ -53,7 +53,8 @@ def transformed(y: xr.DataArray, transform: str = "auto") -> xr.DataArray:
         libraries = _libraries(y, blocks)
         y = y.assign_coords(low_count=("feature", _low_counts(blocks, libraries)))
         kernel = partial(transforms.logcpm, libraries=libraries)
-    values = map_rows(y.data, kernel, dtype=np.float32 if y.dtype == np.float32 else np.float64)
+    dtype = np.float32 if y.dtype == np.float32 else np.float64
+    values = map_rows(y.data, partial(transforms.by_tiles, transform=kernel, dtype=dtype), dtype=dtype)
     return y.copy(deep=False, data=values).assign_attrs(transform=transform)
 
 

@@ -85,6 +85,12 @@ def test_annotations_anywhere_and_quoted_separators(tmp_path, small_pieces):
     assert found["entrez_id"].values[7] == "7"
 
 
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_semicolon_in_every_id(separator, tmp_path):
+    y = matrix(300).assign_coords(feature=[f"P{i};Q{i}" for i in range(300)]).drop_vars("group")
+    assert read(saved(tmp_path, y.to_pandas().to_csv(sep=separator))).equals(y)
+
+
 def test_stray_quotes_do_not_join_rows(tmp_path):
     y = read(saved(tmp_path, 'id\tnote\ta\tb\ng1\t5" end\t1\t2\ng2\t3" end\t3\t4\n'))
     assert y.values.tolist() == [[1, 2], [3, 4]]

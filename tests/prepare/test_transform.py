@@ -87,6 +87,7 @@ def test_chunks_order_and_type_change_nothing(transform, monkeypatch):
     monkeypatch.setattr("ddecon.prepare.transform._TMM_VALUES", 1500)
     y = counts()
     expected = transformed(y, transform).compute()
+    monkeypatch.setattr("ddecon.kernels.transforms._TILE_VALUES", 70)
     for other in y.chunk(feature=37, sample=4), y.T, y.astype(int):
         xr.testing.assert_allclose(transformed(other, transform).compute(), expected, rtol=1e-12)
 
