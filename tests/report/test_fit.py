@@ -262,7 +262,7 @@ def test_hits_too_few_for_a_subsample_get_the_inflation_curve():
     y = cohort(12, 12_000, responding=0)
     report = ddecon.make_report(ddecon.fit(y, "x"), y)
     assert "Inflation against the count" in charts(report)
-    assert "Hits are too few" in sound(report).text
+    assert "tells the hits poorly" in sound(report).text
 
 
 def test_bladders_batch_is_plain(shared):

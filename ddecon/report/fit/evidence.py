@@ -11,6 +11,7 @@ import xarray as xr
 from ddecon.arrays import Floats
 from ddecon.errors import InputError, check_choice
 from ddecon.report.chart import Chart, shortened
+from ddecon.report.fit.count import hits_of
 from ddecon.report.fit.covariates import (
     Associations,
     associations,
@@ -24,6 +25,8 @@ from ddecon.report.fit.terms import ALPHA, Term
 
 #: Of more terms than this, those with the most hits are shown.
 _MOST_TERMS = 4
+#: A subsample with fewer hits than this says little about their number.
+_COUNTABLE = 20
 
 
 @dataclass
@@ -88,6 +91,14 @@ class Evidence:
             with suppress(InputError):
                 return self.subsample.swept()
         return None
+
+    @property
+    def sweep_is_telling(self) -> bool:
+        """Whether the subsample has enough hits to count, and agrees with the fit at its own count."""
+        if not (self.subsample and self.swept):
+            return False
+        own, estimate = hits_of(self.fit), float(self.swept["hits"].sel(n_factors=self.fit.sizes["factor"]))
+        return own >= _COUNTABLE * self.subsample.scale and own / 2 < estimate < own * 2
 
     @cached_property
     def components(self) -> tuple[Components, Components]:

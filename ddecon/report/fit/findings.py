@@ -17,8 +17,8 @@ _INFLATION_ERROR = 2.33
 _COLLINEAR = (0.8, 0.9)
 #: A count that is this share of the largest possible is near its limit.
 _CROWDED = 0.5
-#: Hits are fragile if the next count has this many times fewer, and the subsample has enough to tell.
-_FRAGILE, _ENOUGH_HITS = 3, 20
+#: Hits are fragile if the next count has this many times fewer.
+_FRAGILE = 3
 #: A factor with this share of its variance in one sample stands for that sample, if there are enough others.
 _ONE_SAMPLE, _ENOUGH_SAMPLES = 0.7, 12
 
@@ -132,10 +132,10 @@ def _count(evidence: Evidence) -> Iterator[str]:
             f"The count of {count:,} is near its limit of {most:,}, and leaves {counted(left, 'degree')} of "
             "freedom for the tests. Check that the hits hold with fewer factors."
         )
-    if evidence.subsample and evidence.swept and count:
+    if count and evidence.swept and evidence.sweep_is_telling:
         hits = evidence.swept["hits"].to_pandas()
-        more, enough = hits[hits.index > count], _ENOUGH_HITS * evidence.subsample.scale
-        if len(more) and hits[count] > max(_FRAGILE * more.iloc[0], enough):
+        more = hits[hits.index > count]
+        if len(more) and hits[count] > _FRAGILE * more.iloc[0]:
             yield (
                 f"The hits depend on the count: with {more.index[0]} factors in place of {count}, most of "
                 "them go. Compare counts with “ddecon sweep”, and trust the hits that they share."

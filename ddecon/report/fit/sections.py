@@ -16,8 +16,6 @@ from ddecon.report.words import counted, joined, number
 _TOP_FEATURES, _ANNOTATIONS = 15, 2
 #: Colours say little of a covariate with more levels than this.
 _MOST_LEVELS = 20
-#: A subsample with fewer hits than this says little about their number.
-_COUNTABLE = 20
 
 
 def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, str]) -> Report:
@@ -57,10 +55,10 @@ def _how_many(evidence: Evidence) -> Iterator[Part]:
                 f"The curve is scaled up from {len(part.y):,} evenly spaced features, each of which stands "
                 f"for {number(part.scale, 2)}; “ddecon sweep” gives the exact one."
             )
-        if part.scale > 1 and count.hits_of(fit) < _COUNTABLE * part.scale:
+        if part.scale > 1 and not evidence.sweep_is_telling:
             charts.append(count.inflation(evidence.swept))
             captions.append(
-                "Hits are too few here for that to be reliable, so go by where the inflation levels off."
+                "Here the subsample tells the hits poorly, so go by where the inflation levels off."
             )
     if charts:
         yield Figure(charts, " ".join(captions))

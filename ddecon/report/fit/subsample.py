@@ -28,6 +28,8 @@ _VALUES, _FEWEST, _MOST = 2_000_000, 500, 5000
 #: Of a stored matrix, this many evenly spaced chunks are read, or as many as hold the features wanted.
 _CHUNKS = 16
 _COUNTS = 7
+#: These methods start afresh for each count, so they get a third of the features and fewer counts.
+_ITERATIVE, _ITERATIVE_COUNTS = ("irw", "twostep", "leapp"), 3
 #: An outlier's mean squared residual is this many times the median sample's, and this many MADs above it.
 _OUTLYING = (3, 8)
 
@@ -56,7 +58,8 @@ class Subsample:
         """Read evenly spaced features of the matrix that was fitted."""
         y = _matched(y, fit)
         tested = ~np.isnan(fit["df"].to_numpy())
-        rows = _rows(y, np.flatnonzero(tested))
+        wanted = min(_VALUES // y.shape[1], _MOST) // (3 if fit.attrs["method"] in _ITERATIVE else 1)
+        rows = _rows(y, np.flatnonzero(tested), max(wanted, _FEWEST))
         if "control" in fit:
             rows = np.union1d(rows, _spaced(np.flatnonzero(fit["control"].to_numpy() & tested), _FEWEST))
         part = fit.isel(feature=rows)
@@ -105,9 +108,9 @@ class Subsample:
             self.fit["control"].to_numpy() if "control" in self.fit else None,
         )
         most = min(attrs["most_factors"], len(self._standardised[0]) - 2, attrs.get("controls", np.inf))
-        last = min(most, chosen + max(4, chosen // 2))
-        step = max(1, -(-last // _COUNTS))
-        counts = {0, *range(chosen % step, last + 1, step)}
+        last = chosen + max(4, chosen // 2)
+        step = max(1, -(-last // (_ITERATIVE_COUNTS if attrs["method"] in _ITERATIVE else _COUNTS)))
+        counts = {0, chosen, *range(chosen % step, min(most, max(last, chosen + step)) + 1, step)}
         options: dict[str, Any] = {
             name: attrs.get(name) for name in ("primary", "adjust", "method", "seed", "missing")
         }
@@ -129,8 +132,7 @@ def _matched(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
     return take_samples(y, samples)
 
 
-def _rows(y: xr.DataArray, tested: Ints) -> Ints:
-    wanted = int(np.clip(_VALUES // y.shape[1], _FEWEST, _MOST))
+def _rows(y: xr.DataArray, tested: Ints, wanted: int) -> Ints:
     if len(y) <= wanted:
         return np.arange(len(y))  # with the untested, which count towards library sizes
     source = source_of(y.data)
