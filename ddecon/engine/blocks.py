@@ -21,6 +21,8 @@ Part = tuple[Any, dict[str, NDArray[Any]]]
 #: Below this many values, a second thread costs more than it saves.
 _SMALLEST_TASK = 200_000
 _CACHED_VALUES = 1 << 18
+#: Light work reads blocks that the allocator can reuse. Fresh pages would cost as much as the work.
+_LIGHT_BYTES = 16 << 20
 #: A task takes about this many blocks at most, so that progress shows and a lost worker loses little.
 _BLOCKS_PER_TASK = 12
 #: However large the matrix, a pass has at most this many tasks for each that can run at once.
@@ -39,6 +41,8 @@ class Blocks:
         self.source = source_of(array)
         stored = self.source.rows if self.source else max(array.chunks[0])
         self.rows = block_rows(self.shape, self.dtype.itemsize, stored, self.resources)
+        light = max(1, _LIGHT_BYTES // (stored * self.shape[1] * self.dtype.itemsize)) * stored
+        self._light_rows = min(self.rows, light)
         if isinstance(self.source, InMemory) and active_client():
             # Send the values once, not with every pass. The scheduler keeps them, so they outlive a worker.
             array, self.source = _chunked(self.source.values, self.rows).persist(), None
@@ -57,7 +61,7 @@ class Blocks:
         Each of `by_feature` is cut to the block's rows. With `tile`, the kernel sees at most that many rows at
         a time, which keeps light work in the processor's cache. Blocks are C-ordered, float32 or float64.
         """
-        spans, needs = self._spans()
+        spans, needs = self._spans(self._light_rows if tile else self.rows)
         jobs = [
             (readers, {name: values[start:stop] for name, values in by_feature.items()})
             for start, stop, readers in spans
@@ -71,7 +75,7 @@ class Blocks:
         """Rows for a kernel that multiplies by a few vectors: few enough for the cache, enough to pay for them."""
         return max(_CACHED_VALUES // self.shape[1], 4 * vectors, 32)
 
-    def _spans(self) -> tuple[list[tuple[int, int, Any]], Graph | None]:
+    def _spans(self, height: int) -> tuple[list[tuple[int, int, Any]], Graph | None]:
         """The rows of each task, how it gets its blocks, and the graph that makes them if it cannot read."""
         if self.source is None:
             array = self.array.rechunk((self.rows, -1))
@@ -85,7 +89,7 @@ class Blocks:
         count = max(1, min(rounds * slots, features * samples // _SMALLEST_TASK))
         cuts = np.linspace(0, -(-features // stored), count + 1).round().astype(int) * stored
         return [
-            (start, stop, [self.source.reader(a, b) for a, b in _runs(start, stop, self.rows)])
+            (start, stop, [self.source.reader(a, b) for a, b in _runs(start, stop, height)])
             for start, stop in pairwise(np.unique(cuts.clip(max=features)).tolist())
         ], None
 

@@ -9,7 +9,7 @@ import xarray as xr
 from ddecon.factors.count import Count
 from ddecon.factors.inference import unadjusted_t
 from ddecon.factors.problem import Problem, Solution
-from ddecon.io.containers import free_name
+from ddecon.io.labels import free_name
 from ddecon.prepare.matrix import feature_table
 from ddecon.prepare.screen import status_names
 

@@ -16,17 +16,10 @@ from numpy.typing import NDArray
 
 from ddecon.engine.source import Source, as_dask
 from ddecon.errors import InputError, listed
+from ddecon.io.labels import axis_table, labelled
 from ddecon.io.options import Options, is_annotation, samples_are_rows
 from ddecon.io.paths import Location, absolute, locate, open_binary
-from ddecon.io.stream import (
-    Block,
-    Stream,
-    frame_of,
-    labels_of,
-    tiled_blocks,
-    turned,
-    uncategorised,
-)
+from ddecon.io.stream import Block, Stream, frame_of, labels_of, tiled_blocks, turned
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +74,7 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
         name = _choose(path, found if options.layer else usual or found, options.layer)
         # One-dimensional variables beside the matrix are covariates and annotations.
         array = dataset.set_coords([key for key, v in dataset.data_vars.items() if v.ndim == 1])[name]
-        rows, columns = (_axis_table(array, dim) for dim in array.dims)
+        rows, columns = (axis_table(array, dim, text_ids=True) for dim in array.dims)
         files = filesystem.find(f"{inner}/{name}", detail=True)
     turn = array.dims[0] in _SAMPLE_DIMS or array.dims[1] == "feature"
     if not turn and array.dims[1] not in _SAMPLE_DIMS and array.dims[0] != "feature":
@@ -101,37 +94,6 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
     token = hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
     source = ZarrMatrix(str(path), array.variable, array.dims[:: -1 if turn else 1], token)
     return labelled(as_dask(source), features, samples, array.attrs)
-
-
-def labelled(values: Any, features: pd.DataFrame, samples: pd.DataFrame, attrs: Any) -> xr.DataArray:
-    """A matrix with the columns of two tables as its coordinates."""
-    coords: dict[str, Any] = {"feature": features.index.rename(None), "sample": samples.index.rename(None)}
-    for dim, table in ("sample", samples), ("feature", features):
-        for name, column in table.items():
-            coords[free_name(str(name), dim, coords)] = (dim, *uncategorised(column.values))
-    y = xr.DataArray(values, coords, ("feature", "sample"), attrs=attrs)
-    y.name = None
-    return y
-
-
-def free_name(name: str, dim: str, taken: Any) -> str:
-    """A column's name as a coordinate, prefixed with its dimension if another has that name."""
-    while name in taken:
-        name = f"{dim}_{name}"
-    return name
-
-
-def _axis_table(array: xr.DataArray, dim: Any) -> pd.DataFrame:
-    def plain(values: NDArray[Any]) -> NDArray[Any]:
-        values = values.astype(str) if values.dtype.kind == "S" else values
-        return values.astype(object) if values.dtype.kind in "UT" else values
-
-    columns = {
-        str(variable.attrs.get("ddecon_name", name)): plain(variable.to_numpy())
-        for name, variable in array.coords.variables.items()
-        if variable.dims == (dim,) and name != dim
-    }
-    return pd.DataFrame(columns, pd.Index(plain(array[dim].to_numpy())).astype(str))
 
 
 def _choose(path: Location, names: list[str], layer: str | None) -> str:

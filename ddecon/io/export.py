@@ -9,6 +9,7 @@ import xarray as xr
 
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.io.inputs import open_parts
+from ddecon.io.labels import axis_table
 from ddecon.io.options import Options
 from ddecon.io.paths import Location, locate
 from ddecon.io.store import open_result
@@ -48,13 +49,15 @@ def export(
     if not {"factors", "design"} <= set(fit.data_vars):
         raise InputError("Only a result of `fit` can be exported, and this has no factors or no design.")
     if tool in ("plink", "regenie"):
-        table = _with_family(_covariates(fit, primary=bool(primary)), _samples(fit), like)
+        table = _with_family(
+            _covariates(fit, primary=bool(primary)), axis_table(fit, "sample").set_axis(_ids(fit)), like
+        )
     else:
         fit = fit if like is None else _ordered(fit, like)
         if tool in ("limma", "edger"):
             table = _with_factors(_frame(fit["design"]), fit)
         elif tool in ("deseq2", "pydeseq2"):
-            table = _with_factors(_samples(fit), fit)
+            table = _with_factors(axis_table(fit, "sample").set_axis(_ids(fit)), fit)
         else:
             table = _covariates(fit, primary=primary is not False).T.rename_axis(index="ID", columns=None)
     if path is not None:
@@ -74,16 +77,6 @@ def _ids(data: xr.Dataset | xr.DataArray) -> pd.Index:
 def _frame(array: xr.DataArray) -> pd.DataFrame:
     array = array.transpose("sample", ...)
     return pd.DataFrame(array.to_numpy(), _ids(array), array.get_index(array.dims[1]).astype(str).tolist())
-
-
-def _samples(fit: xr.Dataset) -> pd.DataFrame:
-    """The sample table, with the names that its columns had before they met the fit's variables."""
-    columns = {
-        variable.attrs.get("column", name): variable.to_numpy()
-        for name, variable in fit.coords.variables.items()
-        if variable.dims == ("sample",) and name != "sample"
-    }
-    return pd.DataFrame(columns, _ids(fit))
 
 
 def _with_factors(table: pd.DataFrame, fit: xr.Dataset) -> pd.DataFrame:

@@ -17,12 +17,13 @@ from ddecon.engine.context import current
 from ddecon.engine.source import source_of
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.io import containers, limits, store
+from ddecon.io.labels import axis_table
 from ddecon.io.layouts import open_text_matrix
 from ddecon.io.limits import check_limit
 from ddecon.io.options import Options
 from ddecon.io.paths import Location, locate, signature
 from ddecon.io.samples import SampleTable, check_unique, match_samples
-from ddecon.io.stream import Block, Spill, Stream, Tile, data_of, labels_of, tiled_blocks, values_of
+from ddecon.io.stream import Block, Spill, Stream, Tile, labels_of, tiled_blocks, values_of
 from ddecon.io.text import XLSX
 
 #: A path or URL, a DataArray or an AnnData object; or several of them.
@@ -86,12 +87,6 @@ def _open(item: Any, options: Options) -> Part:
     return open_text_matrix(item, options)
 
 
-def axis_table(y: xr.DataArray, dim: str) -> pd.DataFrame:
-    """The coordinates along a dimension, indexed by text IDs."""
-    columns = {name: data_of(v) for name, v in y.coords.variables.items() if v.dims == (dim,) and name != dim}
-    return pd.DataFrame(columns, y.get_index(dim).astype(str))
-
-
 def matched_stream(parts: Sequence[tuple[str, Part]], options: Options, dtype: DTypeLike | None) -> Stream:
     """All parts as one stream of floats, with the samples that the sample table has."""
     if dtype is not None and dtype not in ("float32", "float64", np.float32, np.float64):
@@ -130,7 +125,7 @@ def feature_labels(pieces: list[pa.Table]) -> pa.Table:
 
 
 def _stream_of(name: str, y: xr.DataArray, options: Options) -> Stream:
-    source, labels, width = source_of(y.data), labels_of(axis_table(y, "feature")), y.shape[1]
+    source, labels, width = source_of(y.data), labels_of(axis_table(y, "feature", text_ids=True)), y.shape[1]
     if isinstance(source, containers.ZarrMatrix):
         blocks = tiled_blocks(source.tile, labels, width, source.chunks, options.scratch)
     elif source:
@@ -141,7 +136,7 @@ def _stream_of(name: str, y: xr.DataArray, options: Options) -> Stream:
         blocks = tiled_blocks(
             lambda *index: y.variable[index].values, labels, width, y.data.chunksize, options.scratch
         )
-    return Stream(name, axis_table(y, "sample"), blocks, y.attrs.get("transform"))
+    return Stream(name, axis_table(y, "sample", text_ids=True), blocks, y.attrs.get("transform"))
 
 
 def _combined(streams: list[Stream], options: Options) -> Stream:

@@ -15,17 +15,9 @@ from numpy.typing import DTypeLike
 from ddecon.engine.blocks import take_columns
 from ddecon.engine.context import current
 from ddecon.engine.resources import machine_memory
-from ddecon.io.containers import labelled
 from ddecon.io.ingest import write_stream
-from ddecon.io.inputs import (
-    Matrices,
-    Samples,
-    axis_table,
-    feature_labels,
-    make_options,
-    matched_stream,
-    open_parts,
-)
+from ddecon.io.inputs import Matrices, Samples, feature_labels, make_options, matched_stream, open_parts
+from ddecon.io.labels import axis_table, labelled
 from ddecon.io.paths import Location
 from ddecon.io.samples import match_samples
 from ddecon.io.store import MATRIX, new_store
@@ -67,11 +59,11 @@ def read(
     name, y = parts[0]
     if len(parts) > 1 or isinstance(y, Stream) or dtype not in (None, y.dtype):
         return _collected(matched_stream(parts, options, dtype), options.scratch)
-    keep, covariates = match_samples(name, axis_table(y, "sample"), options.samples)
+    keep, covariates = match_samples(name, axis_table(y, "sample", text_ids=True), options.samples)
     if options.samples is None:
         return y
     values = y.data if keep is None else take_columns(y.data, keep)
-    return labelled(values, axis_table(y, "feature"), covariates, y.attrs)
+    return labelled(values, axis_table(y, "feature", text_ids=True), covariates, y.attrs)
 
 
 def _collected(stream: Stream, scratch: str | None) -> xr.DataArray:

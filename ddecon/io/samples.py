@@ -192,21 +192,10 @@ def _typed_column(name: str, column: pd.Series) -> Any:
     labels = _LABEL_NAME.fullmatch(name) or any(map(_LABEL.fullmatch, levels))
     # A missing cell has the code -1, which picks the NaN at the end.
     if labels or not all(map(NUMBER.fullmatch, levels)) or _is_ambiguous(name, levels):
-        _note_spellings(name, levels)
         return np.array([*levels, np.nan], object)[codes]
     numbers = np.array([*(float(cell.replace(",", ".")) for cell in levels), np.nan])[codes]
     whole = (codes >= 0).all() and all(cell.lstrip("+-").isdigit() for cell in levels)
     return numbers.astype(np.int64) if whole else numbers
-
-
-def _note_spellings(name: str, levels: list[str]) -> None:
-    """Point out levels that were probably meant to be one, such as case, Case and "case."."""
-    seen: dict[str, str] = {}
-    for level in levels:
-        key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
-        if (other := seen.setdefault(key, level)) != level:
-            log.warning(f"The column {name!r} has both {other!r} and {level!r}, which count as two levels.")
-            return
 
 
 def _is_ambiguous(name: str, numbers: list[str]) -> bool:

@@ -24,8 +24,9 @@ from ddecon.engine.source import as_dask, source_of
 from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError, RunError, listed
 from ddecon.io.chunks import Document, StoredMatrix, chunk_rows, describe, read_array, write_chunk
+from ddecon.io.labels import data_of, uncategorised
 from ddecon.io.paths import Location, absolute, is_local, locate, make_folder
-from ddecon.io.stream import arrow_column, data_of, prefetched, regrouped, uncategorised
+from ddecon.io.stream import arrow_column, prefetched, regrouped
 
 FORMAT = 1
 MATRIX = "matrix"

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import xarray as xr
 from numpy.typing import NDArray
 
 from ddecon.errors import InputError
@@ -80,22 +79,6 @@ def arrow_column(values: Any) -> Any:
         return column if plain or pa.types.is_boolean(column.type) else column.cast(pa.string())
     except pa.ArrowException:
         return pa.array(values.astype(str), pa.string(), mask=np.asarray(values.isna()))
-
-
-def data_of(variable: xr.Variable) -> Any:
-    """A variable's values as a NumPy array, or as a Categorical if they are one or list their categories."""
-    if "categories" in variable.attrs:
-        values = pd.Series(variable.to_numpy())
-        return pd.Categorical(values, list(dict.fromkeys([*variable.attrs["categories"], *values.dropna()])))
-    return variable.data if isinstance(variable.dtype, pd.CategoricalDtype) else variable.to_numpy()
-
-
-def uncategorised(values: Any) -> tuple[Any, dict[str, Any]]:
-    """A Categorical as text and an attribute that lists its categories, since Dask cannot chunk one."""
-    if not isinstance(values, pd.Categorical):
-        return values, {}
-    values = values.rename_categories(str)
-    return np.asarray(values, object), {"categories": values.categories.tolist()}
 
 
 def block_height(columns: int) -> int:

@@ -1,6 +1,7 @@
 """Checks on the columns of a sample table that a design uses."""
 
 import logging
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,7 +18,7 @@ _MISSING_CODES = (-9, -99, -999, -9999)
 def clean_covariates(table: pd.DataFrame, missing: object, reference: Mapping[str, object]) -> pd.DataFrame:
     """The samples that have every column, with numbers as floats and the rest as categories, reference first."""
     if missing is not None:
-        table = table.mask(table.apply(_equals, value=missing))
+        table = pd.DataFrame({name: _without(values, missing) for name, values in table.items()}, table.index)
     table = table.replace(r"^\s*$", None, regex=True) if (table.dtypes == "object").any() else table
     absent = table.isna()
     if (dropped := absent.any(axis=1)).any():
@@ -53,6 +54,15 @@ def _equals(values: pd.Series, value: object) -> pd.Series:
     )
 
 
+def _without(values: pd.Series, code: object) -> pd.Series:
+    """A column with a code taken as missing. If only the code had made it text, it is numbers again."""
+    coded = _equals(values, code)
+    values = values.mask(coded)
+    numbers = pd.to_numeric(values.astype(object), errors="coerce")
+    word = pd.isna(pd.to_numeric(str(code), errors="coerce"))
+    return numbers if word and coded.any() and numbers.count() == values.count() else values
+
+
 def _typed(name: str, values: pd.Series, reference: object, missing: object) -> pd.Series:
     values = values.infer_objects()
     if values.nunique() < 2:
@@ -60,7 +70,7 @@ def _typed(name: str, values: pd.Series, reference: object, missing: object) -> 
     if values.dtype.kind == "M":
         values = values.astype(str)
     elif values.dtype.kind not in "fiub" and not isinstance(values.dtype, pd.CategoricalDtype):
-        values = _from_text(name, values.astype(str), missing)
+        values = _checked_text(name, values.astype(str))
     if values.dtype.kind in "fiub":
         _check_numbers(name, values, missing)
         if reference is None:
@@ -74,15 +84,24 @@ def _typed(name: str, values: pd.Series, reference: object, missing: object) -> 
     return categories.cat.reorder_categories([*levels[first], *levels[~first]])
 
 
-def _from_text(name: str, values: pd.Series, missing: object) -> pd.Series:
-    """Text stays a category, unless it is a measurement with a few words or a missing code among the numbers."""
-    numbers = pd.to_numeric(values, errors="coerce")
-    words = values[numbers.isna()]
-    if numbers.nunique() <= max(10, len(values) // 4):
-        return values
-    if words.empty:
-        return values if missing is None else numbers
-    if len(words) < len(values) / 4:
+def _checked_text(name: str, values: pd.Series) -> pd.Series:
+    """Text is a category, unless it has a level in two spellings or is a measurement with words in it."""
+    spellings: dict[str, str] = {}
+    for level in values.unique():
+        key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+        genotype = len(key) == 2 and key[0] == key[1]
+        if (other := spellings.setdefault(key, level)) != level and not genotype:
+            raise InputError(
+                f"{name!r} has both {other!r} and {level!r}. Spell them alike, or if they are two levels, "
+                "give them clearly different names."
+            )
+    if values.str.fullmatch(r"[-+\d.,]+").all() and (odd := values.str.contains(r",|\.\d{3}$")).any():
+        raise InputError(
+            f"{name!r} holds {values[odd].iloc[0]!r}: save its numbers without a thousands separator."
+        )
+    words = values[pd.to_numeric(values, errors="coerce").isna()]
+    distinct = values.nunique() - words.nunique()
+    if len(words) and distinct > max(3 * words.nunique(), min(10, len(values) // 2)):
         raise InputError(
             f"{name!r} holds numbers and also {listed(words.unique())} (sample {listed(words.index[:1])}). "
             "Mend those cells, or name the code for a missing value with missing= (--missing)."

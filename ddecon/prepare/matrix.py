@@ -6,7 +6,7 @@ import xarray as xr
 
 from ddecon.engine.blocks import take_columns
 from ddecon.errors import InputError, listed
-from ddecon.io.stream import data_of
+from ddecon.io.labels import axis_table
 
 
 def as_matrix(y: xr.DataArray) -> xr.DataArray:
@@ -43,23 +43,9 @@ def take_samples(y: xr.DataArray, samples: pd.Index) -> xr.DataArray:
 
 def sample_table(y: xr.DataArray | xr.Dataset) -> pd.DataFrame:
     """The covariates: every coordinate along `sample`, indexed by sample ID."""
-    return _table(y, "sample")
+    return axis_table(y, "sample")
 
 
 def feature_table(y: xr.DataArray | xr.Dataset) -> pd.DataFrame:
     """The annotations: every coordinate along `feature`, indexed by feature ID."""
-    return _table(y, "feature")
-
-
-def _table(y: xr.DataArray | xr.Dataset, dim: str) -> pd.DataFrame:
-    columns = {
-        str(values.attrs.get("column", name)): data_of(values)
-        for name, values in y.coords.variables.items()
-        if values.dims == (dim,) and name != dim
-    }
-    # NumPy's variable-width strings, which Zarr returns, are not a type that pandas knows.
-    plain = {
-        name: values.astype(object) if values.dtype.kind == "T" else values
-        for name, values in columns.items()
-    }
-    return pd.DataFrame(plain, index=y.indexes[dim])
+    return axis_table(y, "feature")

@@ -129,12 +129,6 @@ def test_digits_that_are_labels_or_ambiguous_stay_text(path, caplog):
     assert "thousands separator" in caplog.text
 
 
-def test_levels_spelt_in_two_ways_are_pointed_out(path, caplog):
-    read(path, saved(path.parent, "sample,group,er\ns1,case,ER+\n007,Case,ER-\n", "samples.csv"))
-    assert "'group' has both 'case' and 'Case'" in caplog.text
-    assert "'er'" not in caplog.text
-
-
 def test_an_illumina_sheet(tmp_path):
     sheet = (
         "[Header],,,\nInvestigator Name,A,,\nDate,1/2/2024,,\n,,,\n[Data],,,\n"

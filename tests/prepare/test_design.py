@@ -131,6 +131,17 @@ def test_words_among_numbers():
     assert_allclose(build_design(table, "x", "age", missing="unknown").matrix["age"], TABLE["age"][1:])
 
 
+def test_numbers_that_a_reader_left_ambiguous():
+    with pytest.raises(InputError, match="thousands separator"):
+        build_design(TABLE.assign(x=["1,250", "980"] * 12), "x")
+
+
+def test_a_level_in_two_spellings():
+    with pytest.raises(InputError, match="'case' and 'Case'"):
+        build_design(TABLE.assign(x=["case", "Case", "control"] * 8), "x")
+    assert build_design(TABLE.assign(x=["AA", "Aa", "aa"] * 8), "x").primary == 2
+
+
 def test_a_numbered_plate_gets_a_note(caplog):
     build_design(TABLE, "x", "age + C(plate)")
     assert not caplog.text

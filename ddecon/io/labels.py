@@ -1,0 +1,59 @@
+"""Covariates and annotations: from tables to a matrix's coordinates, and back."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+
+def labelled(values: Any, features: pd.DataFrame, samples: pd.DataFrame, attrs: Any) -> xr.DataArray:
+    """A matrix with the columns of two tables as its coordinates."""
+    coords: dict[str, Any] = {"feature": features.index.rename(None), "sample": samples.index.rename(None)}
+    for dim, table in ("sample", samples), ("feature", features):
+        for name, column in table.items():
+            coords[free_name(str(name), dim, coords)] = (dim, *uncategorised(column.values))
+    y = xr.DataArray(values, coords, ("feature", "sample"), attrs=attrs)
+    y.name = None
+    return y
+
+
+def axis_table(y: xr.DataArray | xr.Dataset, dim: Any, *, text_ids: bool = False) -> pd.DataFrame:
+    """The coordinates along a dimension, under the names that they had before a result or a store changed them."""
+    columns = {
+        str(variable.attrs.get("column", variable.attrs.get("ddecon_name", name))): data_of(variable)
+        for name, variable in y.coords.variables.items()
+        if variable.dims == (dim,) and name != dim
+    }
+    return pd.DataFrame(
+        columns, pd.Index(data_of(y[dim].variable)).astype(str) if text_ids else y.get_index(dim)
+    )
+
+
+def free_name(name: str, dim: str, taken: Any) -> str:
+    """A column's name as a coordinate, prefixed with its dimension if another has that name."""
+    while name in taken:
+        name = f"{dim}_{name}"
+    return name
+
+
+def data_of(variable: xr.Variable) -> Any:
+    """A variable's values as pandas takes them: a Categorical if they are one or list their categories."""
+    if isinstance(variable.dtype, pd.CategoricalDtype):
+        return variable.data
+    values = variable.to_numpy()
+    values = values.astype(str) if values.dtype.kind == "S" else values
+    values = values.astype(object) if values.dtype.kind in "UT" else values
+    if "categories" in variable.attrs:
+        return pd.Categorical(
+            values, list(dict.fromkeys([*variable.attrs["categories"], *values[pd.notna(values)]]))
+        )
+    return values
+
+
+def uncategorised(values: Any) -> tuple[Any, dict[str, Any]]:
+    """A Categorical as text and an attribute that lists its categories, since Dask cannot chunk one."""
+    if not isinstance(values, pd.Categorical):
+        return values, {}
+    values = values.rename_categories(str)
+    return np.asarray(values, object), {"categories": values.categories.tolist()}
