@@ -15,7 +15,7 @@ from ddecon.cli.progress import progress_bar
 from ddecon.engine.context import using
 from ddecon.workflow.settings import Settings
 
-__all__ = ["Settings", "analysis", "computing", "shared_options", "unreported"]
+__all__ = ["Settings", "analysis", "shared_options", "unreported"]
 
 Command = Callable[..., None]
 
@@ -75,6 +75,3 @@ analysis = shared_options()
 
 unreported = shared_options("out", "overwrite", *_COMPUTE)
 """Add them to a command that writes no report."""
-
-computing = shared_options(*_COMPUTE)
-"""Add only the compute options to a command."""

@@ -64,7 +64,7 @@ def _stop(number: int, frame: object) -> None:
 
 
 def _explain(error: Exception) -> str | None:
-    """The message for a failure of the machines or the storage. Any other error is a bug, and keeps its traceback."""
+    """The message for a failure of machines or storage. Any other error is a bug, and keeps its traceback."""
     if isinstance(error, MemoryError):
         return "Out of memory. Give the run more, or state what it has with --memory."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

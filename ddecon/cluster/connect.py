@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -37,9 +37,7 @@ def started(name: str | None, workers: int | None, memory: int | None, wait: str
     """
     if name is None:
         count, seconds, pages = workers or 1, parse_wait(wait or "1m"), False
-        launcher: partial[AbstractContextManager[Client]] = partial(
-            local_client, count, 1, memory or machine_memory() // count
-        )
+        launcher: partial[Any] = partial(local_client, count, 1, memory or machine_memory() // count)
     else:
         from ddecon.cluster.profiles import load_profile
 
@@ -68,14 +66,15 @@ def reached(address: str, keys: str | None, wait: str | None) -> Iterator[Client
     security = read_keys(Path(keys).expanduser()) if keys else Security()
     if "://" not in address:
         address = f"{'tls' if keys else 'tcp'}://{address}"
-    if address.startswith("tls://") and not security.tls_client_cert:
+    if address.startswith("tls://") and not security.get_tls_config_for_role("client")["cert"]:
         raise InputError(f"The scheduler at {address} asks for keys. Give their folder with --keys.")
     if keys and not address.startswith("tls://"):
         raise InputError(f"With --keys the scheduler's address starts with tls://, and {address} does not.")
     seconds = parse_wait(wait or "1m")
     with _settings(seconds):
         try:
-            client = Client(address, security=security, timeout=seconds if wait else 15)
+            # As the default, a client that failed to connect would stay so, and take later graphs.
+            client = Client(address, security=security, timeout=seconds if wait else 15, set_as_default=False)
         except ValueError as error:
             raise InputError(
                 f"Cannot read the address {address!r}. Write it like tls://HOST:8786."
@@ -85,7 +84,7 @@ def reached(address: str, keys: str | None, wait: str | None) -> Iterator[Client
                 f"Cannot reach a scheduler at {address} ({error.__cause__ or error}). Check the address, and "
                 "that the keys are the scheduler's."
             ) from error
-        with client:
+        with client, client.as_current():
             with stage("start workers"):
                 await_workers(client)
                 check_versions(client)
@@ -114,7 +113,7 @@ def _release(name: str, versions: dict[str, str | None]) -> list[str]:
     return str(versions.get(name)).split(".")[: 2 if name == "python" else None]
 
 
-def _launcher(profile: Any) -> partial[AbstractContextManager[Client]]:
+def _launcher(profile: Any) -> partial[Any]:
     if profile.kind == "local":
         warm_up()
         return partial(

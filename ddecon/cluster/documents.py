@@ -37,8 +37,8 @@ class Section(BaseModel):
             raise InputError("\n".join(f"{source}: {_fault(fault)}" for fault in error.errors())) from None
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for the model to type: YAML would make `007` 7, `no` False and `4:00:00` 14400."""
+class _Loader(yaml.SafeLoader):  # type: ignore[misc]
+    """Leaves scalars as text. YAML's own types would make `007` 7, `no` False and `4:00:00` 14400."""
 
     yaml_implicit_resolvers: ClassVar[dict[str, list[Any]]] = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]

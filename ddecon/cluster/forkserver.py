@@ -8,18 +8,13 @@ import multiprocessing
 import os
 import signal
 
-ONE_THREAD = dict.fromkeys(
-    [
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "BLIS_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-    ],
-    "1",
-)
-"""Dask's threads are the parallelism, so each gets one BLAS thread."""
-
+#: Dask's threads are the parallelism, so each gets one BLAS thread. And no script in the user's working
+#: directory may stand in for a module of the same name.
+WORKER_ENVIRONMENT = {
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "BLIS")},
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "PYTHONSAFEPATH": "1",
+}
 METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 _PRELOAD = ["distributed", "ddecon.engine.blocks", "ddecon.io.store", "ddecon.factors.fit"]
 
@@ -30,10 +25,10 @@ def warm_up() -> None:
         return
     from multiprocessing import forkserver, resource_tracker
 
-    resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
     environment = os.environ.copy()
     # Workers share the driver's terminal, and their errors reach it as exceptions.
-    os.environ.update(ONE_THREAD, DASK_LOGGING__DISTRIBUTED="critical")
+    os.environ.update(WORKER_ENVIRONMENT, DASK_LOGGING__DISTRIBUTED="critical")
+    resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
     # Ctrl-C goes to the whole process group. Workers inherit a deaf ear to it, and the driver stops them.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:

@@ -14,7 +14,8 @@ _ROLES = ("client", "scheduler", "worker")
 
 def key_files(security: Security) -> dict[str, str]:
     """The contents of the files that hold temporary keys, by name."""
-    return {CERTIFICATE: str(security.tls_worker_cert), KEY: str(security.tls_worker_key)}
+    contents = security.get_tls_config_for_role("worker")
+    return {CERTIFICATE: contents["cert"], KEY: contents["key"]}
 
 
 def write_keys(folder: Path, security: Security) -> None:

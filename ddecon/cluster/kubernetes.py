@@ -25,7 +25,7 @@ from ddecon.errors import InputError, RunError
 
 
 def manifests(profile: Kubernetes, name: str, security: Security) -> list[dict[str, Any]]:
-    """A DaskCluster, its network policy and its keys. Pods wait for the keys, so none runs before the policy."""
+    """A DaskCluster, its network policy, and last its keys, without which no pod starts."""
     cluster, policy = (
         yaml.safe_load(shipped(f"deploy/kubernetes/{file}.yaml").read_text().replace("ddecon-cluster", name))
         for file in ("cluster", "network-policy")
@@ -48,8 +48,8 @@ def kubernetes_client(profile: Kubernetes) -> Iterator[Client]:
     """A cluster in the current kubectl context. Leaving deletes it."""
     if not profile.image:
         raise InputError(
-            "A Kubernetes cluster needs an image. Build and push deploy/Dockerfile, and give --cluster a file "
-            "with the lines `kind: kubernetes` and `image: YOUR/IMAGE`."
+            "A Kubernetes cluster needs an image. Build and push deploy/Dockerfile, and give --cluster "
+            "a file with the lines `kind: kubernetes` and `image: YOUR/IMAGE`."
         )
     try:
         import httpx
@@ -70,9 +70,9 @@ def kubernetes_client(profile: Kubernetes) -> Iterator[Client]:
             ):
                 await_workers(client)
                 yield client
-    except (kr8s.ServerError, kr8s.APITimeoutError, httpx.HTTPError) as error:
+    except (kr8s.ServerError, kr8s.NotFoundError, kr8s.APITimeoutError, httpx.HTTPError) as error:
         raise RunError(
-            f"Kubernetes failed: {error}. Check the context, your rights, and that the Dask operator is installed."
+            f"Kubernetes failed: {error}. Check the context, your rights, and that the Dask operator runs."
         ) from error
 
 

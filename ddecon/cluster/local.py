@@ -9,6 +9,8 @@ from distributed import Client, LocalCluster
 from distributed.security import Security
 
 from ddecon.cluster import forkserver
+from ddecon.engine.resources import BASELINE, machine_memory
+from ddecon.errors import InputError
 
 LOOPBACK = "127.0.0.1"
 
@@ -21,12 +23,16 @@ def scheduler_options(dashboard: bool) -> dict[str, Any]:
 @contextmanager
 def local_client(workers: int, threads: int, memory: int, *, dashboard: bool = False) -> Iterator[Client]:
     """Workers that listen on loopback only, and obey only those who hold this process's temporary keys."""
+    if workers > (most := machine_memory() // BASELINE):
+        raise InputError(
+            f"This machine has the memory for {most} workers at most, and {workers} were asked for."
+        )
     forkserver.warm_up()
     forked = forkserver.METHOD == "forkserver"
     settings = {
         "distributed.worker.multiprocessing-method": forkserver.METHOD,
         # With a fork server these would reach only the driver, whose own BLAS should keep its threads.
-        "distributed.nanny.pre-spawn-environ": {} if forked else forkserver.ONE_THREAD,
+        "distributed.nanny.pre-spawn-environ": {} if forked else forkserver.WORKER_ENVIRONMENT,
         "distributed.worker.http.routes": [],
     }
     with (

@@ -16,7 +16,7 @@ from distributed.core import Status
 from distributed.security import Security
 from tornado.ioloop import PeriodicCallback
 
-from ddecon.cluster.forkserver import ONE_THREAD
+from ddecon.cluster.forkserver import WORKER_ENVIRONMENT
 from ddecon.cluster.keys import CERTIFICATE, KEY, read_keys, write_keys
 from ddecon.cluster.local import LOOPBACK, scheduler_options
 from ddecon.cluster.profiles import Queue
@@ -26,7 +26,7 @@ from ddecon.errors import InputError, RunError
 
 @contextmanager
 def queue_client(profile: Queue) -> Iterator[Client]:
-    """A scheduler in this process, and a job for each worker. Leaving cancels the jobs and deletes the keys."""
+    """A scheduler in this process, and a job for each worker. Leaving cancels jobs and deletes the keys."""
     launcher = _launcher(profile.kind)
     home = Path(profile.keys).expanduser().absolute()
     home.mkdir(parents=True, exist_ok=True)
@@ -55,10 +55,11 @@ def queue_client(profile: Queue) -> Iterator[Client]:
 
 def _launcher(kind: str) -> Any:
     try:
-        from dask_jobqueue import PBSCluster, SLURMCluster
+        from dask_jobqueue.pbs import PBSCluster
+        from dask_jobqueue.slurm import SLURMCluster
     except ImportError as error:
         raise InputError('Job queues need the hpc extra: pip install ".[hpc]"') from error
-    launcher = {"slurm": SLURMCluster, "pbs": PBSCluster}[kind]
+    launcher: Any = {"slurm": SLURMCluster, "pbs": PBSCluster}[kind]
     if not shutil.which(submit := launcher.job_cls.submit_command):
         raise InputError(f"There is no {submit} here. Run ddecon on a node from which jobs can be submitted.")
     return launcher
@@ -86,7 +87,7 @@ def _options(profile: Queue, keys: Path) -> dict[str, Any]:
         "--tls-key": keys / KEY,
         "--dashboard-address": f"{LOOPBACK}:0",
     }
-    environment = ONE_THREAD | {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
+    environment = WORKER_ENVIRONMENT | {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
     leave_mark = f"mktemp {shlex.quote(f'{keys}/ended.XXXXXXXX')} >/dev/null 2>&1"
     return {
         "job_name": "ddecon",

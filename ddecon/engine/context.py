@@ -1,4 +1,4 @@
-"""What surrounds a computation: its budget, its checkpoints, who watches its progress, and its stage timings."""
+"""What surrounds a computation: its budget, cluster and checkpoints, its progress and its stage timings."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -69,7 +69,7 @@ def _land(client: Any, flying: deque[list[Any]], finished: Callable[[Any, Any], 
 def _guarded(client: Any, label: str, flying: deque[list[Any]]) -> Iterator[None]:
     """Turn the ways in which a cluster fails into messages, and its endless wait for workers too."""
     from distributed import KilledWorker
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 
     ended, deserted, limit = threading.Event(), threading.Event(), patience()
 
@@ -92,8 +92,8 @@ def _guarded(client: Any, label: str, flying: deque[list[Any]]) -> Iterator[None
         yield
     except KilledWorker as error:
         raise RunError(
-            f"{error.allowed_failures + 1} workers died in turn on one task of {label!r}. They probably ran out "
-            "of memory or wall time: give each more (--memory), and run the same command again."
+            f"{error.allowed_failures + 1} workers died in turn on one task of {label!r}. They probably "
+            "ran out of memory or wall time: give each more (--memory), and run the same command again."
         ) from error
     except (CancelledError, CommClosedError) as error:
         if deserted.is_set():

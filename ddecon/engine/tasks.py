@@ -34,8 +34,8 @@ def run_tasks(
 ) -> list[T]:
     """Return `function(*job, *shared)` for each job, each call a task.
 
-    `shared` enters the graph once. A job may hold `TaskRef`s to keys of the graph `needs`. A resumed run skips
-    the calls that were done, so those that write files belong inside `using(checkpoints=None)`.
+    `shared` enters the graph once. A job may hold `TaskRef`s to keys of the graph `needs`. A resumed run
+    skips the calls that were done, so those that write files belong inside `using(checkpoints=None)`.
     """
 
     def compute() -> list[T]:
@@ -127,7 +127,7 @@ def _call(function: Callable[..., T], common: tuple[str, str, Job], *job: Any) -
 def _map(
     label: str, function: Callable[..., Any], jobs: Mapping[int, Job], shared: Job, needs: Graph | None
 ) -> Wave:
-    """A task for each job. Among the keys wanted of a wave, the pairs that end in a job's number are its steps."""
+    """A task for each job. Of a wave's keys, those that are a name and a job's number are its steps."""
     name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
     common = f"shared-{name}"
     graph = {**(needs or {}), common: DataNode(common, (_THIS_PROCESS, ddecon.__version__, shared))}

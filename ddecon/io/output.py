@@ -21,7 +21,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-
 from ddecon.errors import InputError, RunError, listed
 from ddecon.io.lease import HeldError, Lease
 from ddecon.io.paths import is_local, locate
@@ -47,6 +46,8 @@ class Output:
         self.fs, self.root = resolve(place)
         self.local = is_local(self.fs)
         self._inputs = [resolve(path)[1] for path in inputs]
+        if self.root in self._inputs:
+            raise InputError(f"{place} is an input of this run. Choose another --out.")
         self._work = f"{self.root}/{_WORK}"
         self._kept: list[str] = []
         self._owned = self._inspect()

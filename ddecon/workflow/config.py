@@ -167,7 +167,7 @@ class Config(Section):
             Annotated[Export, BeforeValidator(lambda item: {"tool": item} if isinstance(item, str) else item)]
         ],
         Listed,
-    ] = []
+    ] = Field(default_factory=list)
     adjust: Annotated[Adjust | None, BeforeValidator(_switch)] = None
     dsep: Dsep | None = None
     sembap: Sembap | None = None

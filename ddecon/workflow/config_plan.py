@@ -109,7 +109,8 @@ def _passes(cohort: Cohort, method: str, count: int | str) -> Iterator[str]:
         yield "permutations: 4 for each batch of nulls, most often 1 batch"
     elif count == "permutation":
         at_once = cohort.plan.at_once(4 * samples**2)
-        yield f"permutations: {-(-3 // at_once)} to {max(4, -(-PERMUTATIONS // at_once))}, until the count is settled"
+        fewest, most = -(-3 // at_once), max(4, -(-PERMUTATIONS // at_once))
+        yield f"permutations: {fewest} to {most}, until the count is settled"
     yield "projection: 1" + (f", and more for each round of {method}" if method in _ITERATIVE else "")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import ddecon
 from ddecon.errors import InputError
-from ddecon.io.output import resolve
+from ddecon.io.output import RECORD, resolve
 from ddecon.workflow.redact import redacted
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "dask", "distributed", "zarr", "numba", "formulaic")
@@ -26,12 +26,25 @@ def describe_input(place: str) -> dict[str, Any]:
     A small file is known by its content. A large file or a store is known by the name, size and time of
     change (or ETag) of every file in it.
     """
+    try:
+        return _describe(place)
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{place} does not exist.") from None
+    except PermissionError as error:
+        raise InputError(f"Cannot read {place}: {error.strerror or error}.") from error
+
+
+def is_reread(place: str) -> bool:
+    """Whether an input is a store, which every pass reads again, and not a file or a run's folder."""
     fs, path = resolve(place)
-    if not fs.exists(path):
-        raise InputError(f"{place} does not exist.")
+    return bool(fs.isdir(path) and not fs.exists(f"{path}/{RECORD}"))
+
+
+def _describe(place: str) -> dict[str, Any]:
+    fs, path = resolve(place)
     info = fs.info(path)
     files = fs.find(path, detail=True) if info["type"] == "directory" else {path: info}
-    # The folder of an earlier run, given as an input, may also be where this one keeps its work.
+    # The folder of an earlier run, given as an input, may hold this one's output folder.
     files = {name: file for name, file in files.items() if "/.ddecon/" not in name.removeprefix(path)}
     size = sum(file["size"] or 0 for file in files.values())
     if info["type"] == "file" and 0 < size <= _LARGEST_HASHED:

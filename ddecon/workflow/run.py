@@ -1,4 +1,4 @@
-"""What surrounds every analysis: its output folder, its cluster, its checkpoints, its notes and its record."""
+"""What surrounds every analysis: its output folder, cluster, checkpoints, notes and record."""
 
 import logging
 import posixpath
@@ -17,7 +17,7 @@ from ddecon.engine.context import using
 from ddecon.errors import InputError, RunError
 from ddecon.io.output import Output
 from ddecon.io.paths import locate
-from ddecon.workflow.record import describe_input, plain, versions, work_key
+from ddecon.workflow.record import describe_input, is_reread, plain, versions, work_key
 from ddecon.workflow.redact import redacted
 from ddecon.workflow.settings import Settings
 
@@ -133,8 +133,7 @@ def open_run(
         with using(timings=timings, scratch=scratch), session(settings), _resuming(output, record):
             yield Run(output, settings.seed, settings.report, notes.lines, record)
         for name, place in places.items():
-            # A store is read again in every pass.
-            if described[name]["files"] > 1 and describe_input(place) != described[name]:
+            if is_reread(place) and describe_input(place) != described[name]:
                 raise RunError(f"{place} changed during the run, so no results were written. Run it again.")
         if record["resumed"]:
             log.info(f"Resumed from checkpoints: {', '.join(record['resumed'])}.")

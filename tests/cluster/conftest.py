@@ -1,0 +1,3 @@
+from tests.cluster.support import study
+
+__all__ = ["study"]
