@@ -1,10 +1,14 @@
+import time
+
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import get_worker
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ddecon.engine.blocks import Blocks, map_rows, take_rows
 from ddecon.engine.source import InMemory, as_dask
+from ddecon.engine.tasks import run_tasks
 
 VALUES = np.random.default_rng(0).random((5000, 100))
 WEIGHTS = np.arange(5000)
@@ -47,3 +51,12 @@ def test_map_rows_is_lazy_and_can_be_sliced(array):
     assert_array_equal(mapped.compute(), expected)
     assert_array_equal(mapped[3, 5:9].compute(), expected[3, 5:9])
     assert_array_equal(mapped[::-7, [1, 2]].compute(), expected[::-7][:, [1, 2]])
+
+
+def test_as_many_tasks_as_workers_go_to_different_workers(client):
+    def address(_):
+        time.sleep(0.05)
+        return get_worker().address
+
+    for _ in range(5):
+        assert len(set(run_tasks("test", address, [(), ()], VALUES))) == 2
