@@ -109,10 +109,10 @@ def _nothing(_):
 
 
 def scheduling_seconds():
-    """What Dask spends on a task that does nothing."""
+    """What Dask spends on a task that does nothing. A job is three: itself, its piece and its sum."""
     jobs = [(index,) for index in range(500)]
     with session(Settings(workers=1)):
-        return best_of(lambda: sum_tasks("nothing", _nothing, jobs), 2) / (4 * len(jobs))
+        return best_of(lambda: sum_tasks("nothing", _nothing, jobs), 2) / (3 * len(jobs))
 
 
 def projection(folder, features=4000):

@@ -112,6 +112,10 @@ def _sum(first: Any, second: Any = None) -> Any:
     return first if second is None else second if first is None else first + second
 
 
+def _sum_firsts(*pairs: tuple[Any, Any]) -> Any:
+    return _sum(*(first for first, _ in pairs))
+
+
 def _call(function: Callable[..., T], common: tuple[str, str, Job], *job: Any) -> T:
     driver, version, shared = common
     if version != ddecon.__version__:
@@ -147,7 +151,7 @@ def _summed(pairs: Graph, keys: list[Any]) -> Wave:
         return key
 
     pieces = [add((f"keep-{name}", key[1]), itemgetter(1), key) for key in keys]
-    level = [add(f"term-{name}-{key[1]}", itemgetter(0), key) for key in keys]
+    level = [add(f"terms-{name}-{i}", _sum_firsts, *keys[i : i + 2]) for i in range(0, len(keys), 2)]
     while len(level) > 1:
         level = [add(f"sum-{name}-{len(graph)}", _sum, *level[i : i + 2]) for i in range(0, len(level), 2)]
     return graph, [*level, *pieces]
