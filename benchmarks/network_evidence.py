@@ -1,4 +1,4 @@
-"""Calibration and the breast cancer example: `python -m benchmarks.network_evidence [null] [nodes] [brca]`."""
+"""Calibration and the breast cancer example: `python -m benchmarks.network_evidence [PART ...]`."""
 
 import logging
 import sys
@@ -62,7 +62,7 @@ def brca():
             data, dag = y, graph
             if method != "none":
                 count = 3 if method in ("pc", "pcss") else None
-                bap = ddecon.sembap(y, graph, method, cmax=4, group=group, n_factors=count)
+                bap = ddecon.sembap(y, graph, method, group=group, n_factors=count)
                 data, dag = bap.data, bap.dag
             fit = ddecon.sem(data, dag, "tumour").indices
             latent = [node for node, mark in dag.nodes(data="latent") if mark]

@@ -104,6 +104,9 @@ def _table(path: Location) -> list[Row]:
     rows = [row for row in read_rows(path) if not row.cells[0].startswith("#") or _named_ends(row.cells)]
     if not rows:
         raise InputError(f"{path} is empty.")
+    if any("" in row.cells for row in rows):
+        used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
+        rows = [Row(line, [cell for i, cell in enumerate(cells) if i in used]) for line, cells in rows]
     header = next((i for i, row in enumerate(rows[:50]) if _named_ends(row.cells)), None)
     if header is not None and all(len(row.cells) < 2 or " " in row.cells[0] for row in rows[:header]):
         return rows[header:]

@@ -76,7 +76,7 @@ class Pathway:
     dag: Dag
     nodes: Nodes
     source: xr.DataArray
-    """The transformed matrix, less the samples that have no group."""
+    """The matrix, for its labels and attributes, less the samples that have no group."""
     rows: Ints
     """Each node's row in it."""
 
@@ -103,9 +103,7 @@ def load_pathway(
     samples = int(grouped.sum())
     if samples < _FEWEST_SAMPLES:
         raise InputError(f"A pathway needs at least {_FEWEST_SAMPLES} samples, and the matrix has {samples}.")
-    need = 8 * len(rows) * (_SQUARES * len(rows) + _COPIES * samples)
-    budget = (None if active_client() else current().memory) or machine_memory()
-    check_result(f"A graph of {len(rows):,} nodes with {samples:,} samples", need, budget)
+    check_memory(len(rows), samples)
     with stage("read"):
         y, values = _read(y, rows, transform)
         if not grouped.all():
@@ -124,6 +122,13 @@ def load_pathway(
                 f"Left out {len(edits):,} of the graph's {kind}: {_tally(edit[-1] for edit in edits)}."
             )
     return Pathway(dag, nodes, y, rows[faults == ""])
+
+
+def check_memory(nodes: int, samples: int, squares: int = _SQUARES) -> None:
+    """Refuse a job for which the calling process could not hold so many nodes × nodes matrices."""
+    budget = (None if active_client() else current().memory) or machine_memory()
+    need = 8 * nodes * (squares * nodes + _COPIES * samples)
+    check_result(f"A graph of {nodes:,} nodes with {samples:,} samples", need, budget)
 
 
 def _read(y: xr.DataArray, rows: Ints, transform: str) -> tuple[xr.DataArray, Floats]:
@@ -198,8 +203,6 @@ def _groups(y: xr.DataArray, name: str | None, case: Any, missing: Any) -> tuple
     labels = [str(level).casefold() for level in levels]
     if case is None:
         side = 1
-        if isinstance(levels[1], str):
-            log.warning(f"Differences are {levels[1]!r} less {levels[0]!r}; case (--case) turns them round.")
     elif case in levels or str(case).casefold() in labels:
         side = levels.index(case) if case in levels else labels.index(str(case).casefold())
     else:

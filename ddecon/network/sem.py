@@ -85,6 +85,10 @@ def sem(
     pathway = load_pathway(
         y, graph, group=group, case=case, missing=missing, id_map=id_map, transform=transform
     )
+    if (groups := pathway.nodes.groups) and case is None and isinstance(groups.case, str):
+        log.warning(
+            f"Differences are {groups.case!r} less {groups.control!r}; case (--case) turns them round."
+        )
     spouses = None if bowfree is None else _spouses(pathway.dag, as_graph(bowfree, directed=False), id_map)
     with stage("fit"), threads_for(len(pathway.rows)):
         return _fit(pathway, spouses, correction)

@@ -207,7 +207,9 @@ def adjusted(pathway: Pathway, fitted: Adjustment) -> tuple[xr.DataArray, list[s
 
 def _remark(details: dict[str, Any], n_factors: int | None) -> None:
     if amount := details.get("shrinkage"):
-        log.warning(f"The correlation matrix is singular, so the fit shrinks it by up to {amount:.3g}.")
+        log.warning(
+            f"The correlations are singular or nearly so; the fit shrinks them by up to {amount:.3g}."
+        )
     if not details.get("converged", True):
         log.warning(f"The precision fit did not converge in {details['iterations']:,} iterations.")
     if n_factors is None and details.get("communities", 0) > details.get("factors", 0):

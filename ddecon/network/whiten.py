@@ -1,6 +1,9 @@
 """The methods of `sembap` that de-correlate the data through a precision matrix."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,12 +23,15 @@ from ddecon.kernels.precision import (
 )
 from ddecon.kernels.roots import Series, Stretch, square_root
 from ddecon.network.moments import is_singular, shrunk
-from ddecon.network.pathway import Nodes
+from ddecon.network.pathway import Nodes, check_memory
 
 #: The share of its penalty that `lrps` puts on the sparse part.
 GAMMA = 0.15
 #: How long the sweeps may try on a singular matrix before it is shrunk.
 _SINGULAR_SWEEPS = 100
+_LARGEST_PRECISION = 1e7
+#: The nodes × nodes matrices that `lrps` holds, most of them the history of its steps.
+_LRPS_SQUARES = 80
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,7 @@ def glasso(nodes: Nodes, adjacent: Bools, penalty: float) -> Adjustment:
 
 def lrps(nodes: Nodes, penalty: float, gamma: float, tolerance: float = 1e-7) -> Adjustment:
     """Low rank plus sparse: the map that moves the samples least and gives them the covariance K⁻¹."""
+    check_memory(len(nodes.values), nodes.values.shape[1], _LRPS_SQUARES)
     s = nodes.correlation
     with stage("precision"):
         split = split_precision(s, penalty * gamma, penalty * (1 - gamma), tolerance)
@@ -103,26 +110,28 @@ def _spent(precision: Floats, pattern: Bools, ridge: float) -> Floats:
 
 def _constrained(nodes: Nodes, rows: Ints, pattern: Bools) -> tuple[Precision, float]:
     """Fit one component, and shrink its correlations only if they have no fit as they are."""
-    s, amount = nodes.correlation[np.ix_(rows, rows)], 0.0
-    sparse = sweeps_are_cheaper(pattern)
-    if is_singular(s, nodes.samples):
-        if sparse and 2 * pattern.sum(axis=1).max() < nodes.samples and (fit := _attempt(s, pattern)):
-            return fit, amount
+    s, sparse = nodes.correlation[np.ix_(rows, rows)], sweeps_are_cheaper(pattern)
+    solve = partial(fit_by_sweeps if sparse else fit_by_completion, pattern=pattern)
+    with blas_threads(1) if sparse else nullcontext():
+        if not is_singular(s, nodes.samples):
+            fit = _attempt(lambda: solve(s))
+        elif sparse and 2 * pattern.sum(axis=1).max() < nodes.samples:
+            fit = _attempt(lambda: fit_by_sweeps(s, pattern, _SINGULAR_SWEEPS))
+        else:
+            fit = None
+        if fit:
+            return fit, 0.0
         s, amount = shrunk(s, nodes.within[0][rows], pattern)
-    if not sparse:
-        return fit_by_completion(s, pattern), amount
-    with blas_threads(1):
-        return fit_by_sweeps(s, pattern), amount
+        return solve(s), amount
 
 
-def _attempt(s: Floats, pattern: Bools) -> Precision | None:
+def _attempt(solve: Callable[[], Precision]) -> Precision | None:
     try:
-        with blas_threads(1):
-            fit = fit_by_sweeps(s, pattern, _SINGULAR_SWEEPS)
+        fit = solve()
     except np.linalg.LinAlgError:
         return None
     diagonal = np.diag(fit.matrix)
-    return fit if fit.converged and diagonal.min() > 0 and diagonal.max() < 1e6 else None
+    return fit if fit.converged and diagonal.min() > 0 and diagonal.max() < _LARGEST_PRECISION else None
 
 
 def _whitening(

@@ -56,7 +56,7 @@ def run_study(
             done |= finished
             for _ in batch:
                 advance()
-            size = max(slots, min(4 * size, int(size * _ROUND_SECONDS / (time.monotonic() - start))))
+            size = max(slots, min(2 * size, int(size * _ROUND_SECONDS / (time.monotonic() - start))))
     return pd.DataFrame([{**setting, **row} for setting in settings for row in done[_key(setting)]])
 
 

@@ -37,6 +37,7 @@ def saved(tmp_path):
         lines("{}\t{}"),
         lines("{} {}"),
         lines("{},{},0.5"),
+        lines("{},,{}"),
         lines("{1},{0}", "Target,Source"),
         lines("{0},activates,{1}", "source node,interaction,target node"),
         lines("{};{};0,5;;", "From;To;Weight;;").replace("\n", "\r\n").encode("utf-8-sig"),

@@ -138,3 +138,13 @@ def test_glasso_never_joins_the_ends_of_an_edge():
 def test_bad_options(options, words):
     with pytest.raises(ddecon.InputError, match=words):
         ddecon.sembap(*simulated(), **options)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("nodes", "samples"), [("ab", 40), ("abc", 40), ("abcdefgh", 6)])
+def test_the_smallest_inputs(method, nodes, samples):
+    data = noise(nodes, samples).cumsum(axis=1)
+    bap = ddecon.sembap(matrix(data, g=np.arange(samples) % 2), digraph("", nodes), method, group="g")
+    assert np.isfinite(bap.data).all()
+    assert list(ddecon.sem(bap.data, bap.dag, "g").nodes.node) == list(nodes)

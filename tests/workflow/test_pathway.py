@@ -129,3 +129,15 @@ def test_the_demos_inputs_give_its_results(tmp_path, monkeypatch):
         )
     )
     assert open_pathway("out").model.indices == pytest.approx(open_pathway("demo").model.indices, rel=1e-5)
+
+
+def test_counts_with_annotations_and_latent_variables(inputs):
+    y, _ = inputs
+    counts = np.exp(y / y.std("sample") + 5).round().astype(int).to_pandas()
+    counts.insert(0, "gene_name", [f"name{i}" for i in range(len(y))])
+    counts.to_csv("matrix.csv")
+    run(f"sembap {GIVEN} --method pc --factors 2 --out out")
+    data = open_pathway("out").bap.data
+    assert data.attrs["transform"] == "logcpm"
+    assert data.gene_name.sel(feature="g5") == "name4"
+    assert list(data.feature[-2:]) == ["LV1", "LV2"]
