@@ -64,10 +64,10 @@ def small(folder):
 
 
 def large(folder):
-    for samples in (100, 400):
+    for samples, repeats in ((100, 7), (400, 2)):
         store = folder / f"{samples}.zarr"
         write_matrix(ddecon.simulate_cohort(samples, 850_000, factors=5, dtype="float32"), store)
-        yield compare(f"fit, 850,000 × {samples}", ["fit", store, "--primary", "x"], folder / "out", 3)
+        yield compare(f"fit, 850,000 × {samples}", ["fit", store, "--primary", "x"], folder / "out", repeats)
 
 
 def with_matplotlib(folder):

@@ -5,7 +5,8 @@ BLUE, ORANGE, RED, PURPLE = "#0072b2", "#e69f00", "#d55e00", "#b4558b"
 PALE_BLUE, PALE_RED = "#c3e0f3", "#fbd3b4"
 BEFORE, AFTER = ORANGE, BLUE
 
-CATEGORIES = (BLUE, ORANGE, "#009e73", "#cc79a7", INK, "#56b4e9", RED)
+#: The pairs that are hardest to tell apart come last, and get different symbols.
+CATEGORIES = (BLUE, ORANGE, INK, "#56b4e9", "#cc79a7", "#009e73", RED)
 #: From low to high.
 ORDERED = ("#e8b923", "#4aa784", "#2f6f9f", "#3b1f5e")
 #: From few points to many.

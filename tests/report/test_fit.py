@@ -100,7 +100,8 @@ def test_components_are_those_of_the_adjusted_matrix(fitted):
 def test_every_method_gets_a_curve_through_its_own_hits(method):
     y = cohort(30, 300)
     controls = y["true_beta"].to_numpy() == 0 if method == "ruv4" else None
-    fit = ddecon.fit(y, "x", "age", method=method, n_factors=2, controls=controls)
+    count = 1 if method == "twostep" else 2  # whose second factor here would repeat its first
+    fit = ddecon.fit(y, "x", "age", method=method, n_factors=count, controls=controls)
     report = ddecon.make_report(fit, y)
     assert f"ddecon {ddecon.__version__}" in report.methods
     assert ("Lee et al. 2017" in report.methods) == (method in ("robust", "dsva"))
@@ -110,7 +111,7 @@ def test_every_method_gets_a_curve_through_its_own_hits(method):
     sound(report)
     if method != "none":
         curve = mark(charts(report)["Hits against the count"], "Each count")
-        assert curve.y[curve.x == 2] == int((fit["padj"] < 0.05).sum())
+        assert curve.y[curve.x == count] == int((fit["padj"] < 0.05).sum())
 
 
 @pytest.mark.parametrize("count", ESTIMATORS)

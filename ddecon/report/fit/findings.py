@@ -58,7 +58,11 @@ def _factors(evidence: Evidence) -> str:
     if fit.attrs["method"] == "none":
         return "No hidden factors were sought."
     factors = counted(count, "hidden factor")
-    text = f"It used {factors}, as asked." if how == "given" else f"It found {factors} by the {how} count."
+    text = (
+        f"It used {factors}, with the count given."
+        if how == "given"
+        else f"It found {factors} by the {how} count."
+    )
     if not count:
         return f"{text} The results are adjusted for the design alone."
     if fit.sizes["component"] >= count and fit.attrs["method"] != "pca":

@@ -112,7 +112,7 @@ def _what(evidence: Evidence) -> Iterator[Part]:
         name for name in evidence.suspects.index if name not in found.labels or levels[name] <= _MOST_LEVELS
     ]
     if evidence.subsample and plain:
-        name = plain[0]
+        name = found.r2.loc[plain].iloc[:, :2].max(axis=1).idxmax()  # the likeliest to show in two components
         yield _samples(
             evidence, name, f"Grouping by {name} should fade, except where it goes with the design."
         )

@@ -26,7 +26,7 @@ from ddecon.prepare.transform import transformed
 #: A subsample has about this many values, in no fewer and no more features than these.
 _VALUES, _FEWEST, _MOST = 2_000_000, 500, 5000
 #: Of a stored matrix, this many evenly spaced chunks are read, or as many as hold the features wanted.
-_CHUNKS = 16
+_CHUNKS = 12
 _COUNTS = 7
 #: These methods start afresh for each count, so they get a third of the features and fewer counts.
 _ITERATIVE, _ITERATIVE_COUNTS = ("irw", "twostep", "leapp"), 3

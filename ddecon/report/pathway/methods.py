@@ -42,9 +42,10 @@ def sentences(analysis: Analysis) -> Iterator[str]:
     if "tested" in facts:
         null = f" against a tolerance of {facts['tolerance']:g}" if facts.get("tolerance") else ""
         level = f" at a level of {facts['alpha']:g}" if "alpha" in facts else ""
+        given = f"at most {facts['cmax']:,} parents" if facts["skipped"] else "their parents"
         yield (
             f"The partial correlations of {counted(facts['tested'], 'pair')} of non-adjacent nodes, given "
-            f"at most {facts['cmax']:,} parents, were tested{null} (d-separation; Shipley 2000), which gave "
+            f"{given}, were tested{null} (d-separation; Shipley 2000), which gave "
             f"{counted(len(analysis.bowfree), 'bow-free edge')}{level}."
         )
     if analysis.bap:

@@ -11,7 +11,7 @@ from ddecon.report.pathway.analysis import Analysis
 from ddecon.report.words import counted, joined, number
 
 _ROWS, _MOST_EDITS = 12, 30
-_TESTS = {"pvalue": "P-value", "padj": "Adjusted p"}
+_TESTS = {"padj": "Adjusted p", "pvalue": "P-value"}
 
 
 def pathway_report(analysis: Analysis, versions: Mapping[str, str]) -> Report:
@@ -56,7 +56,7 @@ def _pathway(analysis: Analysis) -> Iterator[Part]:
         )
     yield Figure([graph.pathway(analysis)], caption)
     if analysis.model and len(analysis.edges) and not whole:
-        columns = {"source": "From", "target": "To", "beta": "Coefficient", "se": "SE", **_TESTS}
+        columns = {"source": "From", "target": "To", "beta": "Coefficient", **_TESTS, "se": "SE"}
         yield Table.of(_top(analysis.edges, "t"), columns, "The best-supported edges, on standardised data.")
 
 
@@ -103,13 +103,13 @@ def _groups(analysis: Analysis) -> Iterator[Part]:
     if "t" not in analysis.nodes:
         return
     facts, nodes = analysis.facts, analysis.nodes
-    columns = {"node": "Node", "beta": "Shift (SDs)", "se": "SE"}
+    columns = {"node": "Node", "beta": "Shift (SDs)", **_TESTS, "se": "SE"}
     if analysis.unadjusted:
         nodes = nodes.assign(before=analysis.unadjusted.nodes.set_index("node")["beta"])
         columns["before"] = "Shift before"
     contrast = f"{facts['group']} = {facts['case']} against {facts['control']}"
     caption = f"The clearest shifts in nodes, given their parents: {contrast}."
-    yield Table.of(_top(nodes.reset_index(), "t"), columns | _TESTS, caption)
+    yield Table.of(_top(nodes.reset_index(), "t"), columns, caption)
     if len(edges := analysis.edges[analysis.edges["difference_padj"] < 0.05]):
         columns = {"source": "From", "target": "To", "beta_control": f"{facts['group']} = {facts['control']}"}
         columns |= {"beta_case": f"{facts['group']} = {facts['case']}", "difference_padj": "Adjusted p"}
