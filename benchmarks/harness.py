@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-HERE = Path(__file__).parent
-REFERENCE = Path(os.environ.get("DDECON_REFERENCE_DIR", HERE.parents[1] / "shared"))
+HERE = Path(__file__).resolve().parent
+REFERENCE = Path(os.environ.get("DDECON_REFERENCE_DIR", HERE.parents[1] / "shared")).resolve()
 DDECON = [sys.executable, "-m", "ddecon"]
 
 

@@ -9,6 +9,7 @@ from ddecon.arrays import Bools, Floats
 
 _HUBER, _BISQUARE = 1.345, 4.0
 _MOST_STEPS = 100
+_POINTS = 5000
 
 
 @dataclass(frozen=True)
@@ -35,24 +36,35 @@ def robust_lean(effects: Floats, loadings: Floats) -> Lean:
     for loss, constant, tolerance in ((_huber, _HUBER, 1e-2), (_bisquare, _BISQUARE, 1e-4)):
         cut = chdtri(columns, chdtrc(1, constant**2))
         last = np.zeros_like(data[:columns])
-        for _ in range(_MOST_STEPS):
+        for step in range(_MOST_STEPS):
             z = _whitened(slopes) @ data
             squares = np.einsum("ij,ij->j", z, z)
             weights, slope = loss(squares / cut, columns)
-            rooted = data * np.sqrt(weights)
-            moments = rooted @ rooted.T
-            values, axes = np.linalg.eigh(moments[columns:, columns:])
-            values = values.clip(min=1e-12)
+            change, last = np.sqrt(np.mean((z - last) ** 2)), z
+            # The moments cost as much as `count` steps, and hardly move once the steps are short.
+            if change > 0.05 or step % (1 + count // 8) == 0:
+                values, axes = np.linalg.eigh(_moments(data[columns:], weights))
+                values = values.clip(min=1e-12)
             # By Stein's lemma, noise in the loadings adds the summed slope of the loss to each eigenvalue.
             # For null features that is Σwz²; features that respond add nothing to it, as they should not.
-            signal = values - np.clip(slope, 0, values / 2)
-            slopes = moments[:columns, columns:] @ (axes / signal) @ axes.T
-            if np.mean((z - last) ** 2) < tolerance**2:
+            noise = np.clip(slope, 0, values / 2)
+            signal, residuals = values - noise, data[:columns] - slopes @ data[columns:]
+            gradient = (residuals * weights) @ data[columns:].T @ axes + slopes @ axes * noise
+            slopes = slopes + gradient / signal @ axes.T
+            if change < tolerance:
                 break
-            last = z
     efficiency = weights**2 @ squares / columns * weights.sum() / max(slope, weights.sum() / 4, 1e-300) ** 2
-    leverage = efficiency * (loadings @ (axes * np.sqrt(values) / signal)) ** 2
-    return Lean(slopes, (_whitened(slopes) @ data).T, leverage.sum(axis=1))
+    errors = loadings @ (axes * np.sqrt(values) / signal)
+    return Lean(slopes, (_whitened(slopes) @ data).T, efficiency * np.vecdot(errors, errors))
+
+
+def _moments(rows: Floats, weights: Floats) -> Floats:
+    """The weighted products of some long rows, in pieces that stay in the cache."""
+    total, step = np.zeros((len(rows), len(rows))), 4096
+    for start in range(0, len(weights), step):
+        rooted = rows[:, start : start + step] * np.sqrt(weights[start : start + step])
+        total += rooted @ rooted.T
+    return total
 
 
 def _huber(squares: Floats, columns: int) -> tuple[Floats, float]:
@@ -77,14 +89,18 @@ def null_spread(squares: Floats, df: int) -> float:
 
     It is the narrow part of a mixture of two centred normals, the other at least three times as wide, fitted by EM.
     """
-    narrow = max(float(np.median(squares)) / chdtri(df, 0.5), 1e-12)
+    # Neighbours in sorted order are as good as one point with their weight, and far quicker.
+    starts = np.linspace(0, len(squares), min(len(squares), _POINTS), endpoint=False).astype(int)
+    sizes = np.diff(starts, append=len(squares))
+    points = np.add.reduceat(np.sort(squares), starts) / sizes
+    narrow = max(float(np.median(points)) / chdtri(df, 0.5), 1e-12)
     wide, share = 16 * narrow, 0.1
     for _ in range(40):
         odds = np.log(share / (1 - share)) + df / 2 * np.log(narrow / wide)
-        null = expit(squares * ((1 / wide - 1 / narrow) / 2) - odds)
-        count, total = null.sum(), null @ squares
+        null = sizes * expit(points * ((1 / wide - 1 / narrow) / 2) - odds)
+        count, total = null.sum(), null @ points
         share, narrow = np.clip(1 - count / len(squares), 1e-6, 0.7), max(total / count / df, 1e-12)
-        wide = max((squares.sum() - total) / max(len(squares) - count, 1e-9) / df, 9 * narrow)
+        wide = max((sizes @ points - total) / max(len(squares) - count, 1e-9) / df, 9 * narrow)
     return float(np.sqrt(narrow))
 
 

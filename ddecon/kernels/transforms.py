@@ -85,6 +85,7 @@ def logcpm(values: Floats, libraries: Floats) -> Floats:
 
 def tmm_factors(counts: Floats, totals: Floats) -> Floats:
     """Scaling factors by the trimmed mean of M-values (Robinson and Oshlack 2010), with geometric mean 1."""
+    counts = np.asfortranarray(counts)  # each sample is taken in turn
     # The reference is the most typical sample. Square roots keep a few large counts from deciding that.
     upper = np.array([np.quantile(np.nan_to_num(column), 0.75) for column in counts.T]) / totals
     typical = (
