@@ -62,7 +62,5 @@ def _draw(mark: Mark, ax: Axes, layer: int) -> Any:
         "color": mark.colour,
         "zorder": layer,
     }
-    return [
-        ax.text(*spot, **align, **_SMALL)
-        for spot in zip(np.ravel(mark.x), np.ravel(mark.y), mark.texts, strict=True)
-    ]
+    spots = zip(np.ravel(mark.x), np.ravel(mark.y), mark.texts, strict=True)
+    return [ax.text(x, y, text, **align, **_SMALL) for x, y, text in spots]

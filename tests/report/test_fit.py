@@ -246,7 +246,7 @@ def test_another_matrix_is_refused(fitted):
 
 def test_many_features_cost_a_bounded_read_and_a_small_page(tmp_path, monkeypatch):
     monkeypatch.setattr("ddecon.io.chunks.CHUNK_BYTES", 1 << 16)
-    write_matrix(cohort(24, 100_000, dtype="float32", confounding=0, responding=0.3), tmp_path / "y.zarr")
+    write_matrix(cohort(60, 100_000, dtype="float32", confounding=0, responding=0.3), tmp_path / "y.zarr")
     y = ddecon.read(tmp_path / "y.zarr")
     fit, spans, read = ddecon.fit(y, "x"), [], StoredMatrix.read
     monkeypatch.setattr(StoredMatrix, "read", lambda self, a, b: spans.append(b - a) or read(self, a, b))
@@ -256,7 +256,7 @@ def test_many_features_cost_a_bounded_read_and_a_small_page(tmp_path, monkeypatc
     chart, hits = charts(report)["Hits against the count"], int((fit["padj"] < 0.05).sum())
     curve = mark(chart, "Estimated")
     assert mark(chart, "This fit").y == [hits]
-    assert curve.y[curve.x == fit.sizes["factor"]] == pytest.approx(hits, rel=0.35)
+    assert curve.y[curve.x == fit.sizes["factor"]] == pytest.approx(hits, rel=0.2)
 
 
 def test_hits_too_few_for_a_subsample_get_the_inflation_curve():
