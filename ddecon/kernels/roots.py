@@ -52,7 +52,7 @@ class Series(NamedTuple):
 def square_root(rows: Ints, matrix: Floats, samples: int) -> Stretch | Series:
     """Multiplication of so many samples by the symmetric root of a positive definite matrix."""
     size = len(matrix)
-    affordable = size**3 // (_SPARSE_COST * samples * (np.count_nonzero(matrix) + 10 * size))
+    affordable = size**3 // (_SPARSE_COST * samples * (int(np.count_nonzero(matrix)) + 10 * size))
     if size >= _SMALLEST_SERIES and affordable >= 10 and (series := _series(rows, matrix, affordable)):
         return series
     values, vectors = eigh(matrix.T, driver="evd", check_finite=False)

@@ -171,7 +171,7 @@ def _gaps(nodes: Nodes, dag: Dag, parents: Lists) -> _Gaps:
     fixed = np.array([np.ones(nodes.values.shape[1]), *([nodes.groups.cases] if nodes.groups else [])])
     filled = np.ascontiguousarray(np.vstack([nodes.values * ~nodes.absent, fixed]).T)
     absent = np.vstack([nodes.absent, np.zeros(fixed.shape, bool)])
-    touched = nodes.absent.any(axis=1)
+    touched = np.asarray(nodes.absent.any(axis=1))
     touched[dag.targets[touched[dag.sources]]] = True
     return _Gaps(parents, filled, filled.T @ filled, absent, len(touched) + np.arange(len(fixed)), touched)
 
