@@ -10,7 +10,7 @@ from ddecon.kernels.robust import null_spread, robust_lean
 
 #: Factors too weak to be counted leave the median-based spread of all scores below the first of these. Past the
 #: second, so many features respond that their spread says nothing about the null, and nothing is widened.
-_WIDESPREAD = (1.35, 1.5)
+_WIDESPREAD = (1.2, 1.35)
 #: Fewer features than this say nothing about the spread.
 _FEWEST = 100
 
@@ -36,4 +36,6 @@ def _widening(squares: Floats, df: Floats, columns: int) -> float:
         return 1.0
     normal = (df + columns / 2 - 1) * np.log1p(squares / df)  # Bartlett's χ² for an F statistic
     overall = np.sqrt(np.median(normal) / chdtri(columns, 0.5))
-    return float(1 + max(0, null_spread(normal, columns) - 1) * np.interp(overall, _WIDESPREAD, (1, 0)))
+    # A smaller excess than the estimate's own error cannot be ruled out.
+    excess = max(null_spread(normal, columns) - 1, len(squares) ** -0.5)
+    return float(1 + excess * np.interp(overall, _WIDESPREAD, (1, 0)))
