@@ -58,7 +58,8 @@ class _Loader(yaml.SafeLoader):  # type: ignore[misc]
 def read_mapping(path: str) -> dict[str, Any]:
     """The keys and values of a YAML file."""
     try:
-        data = yaml.load(read_text(path), _Loader)
+        # Text that is pasted from a web page has no-break spaces.
+        data = yaml.load(read_text(path).replace("\xa0", " "), _Loader)
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{path}, line {error.problem_mark.line + 1}: {error.problem}.") from None
     except yaml.YAMLError as error:

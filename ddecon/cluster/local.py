@@ -10,7 +10,7 @@ from distributed.security import Security
 
 from ddecon.cluster import forkserver
 from ddecon.engine.resources import BASELINE, machine_memory
-from ddecon.errors import InputError
+from ddecon.errors import InputError, RunError
 
 LOOPBACK = "127.0.0.1"
 
@@ -35,17 +35,20 @@ def local_client(workers: int, threads: int, memory: int, *, dashboard: bool = F
         "distributed.nanny.pre-spawn-environ": {} if forked else forkserver.WORKER_ENVIRONMENT,
         "distributed.worker.http.routes": [],
     }
-    with (
-        dask.config.set(settings),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=threads,
-            memory_limit=memory,
-            host=LOOPBACK,
-            security=Security.temporary(),
-            scheduler_kwargs=scheduler_options(dashboard),
-            silence_logs=False,
-        ) as cluster,
-        Client(cluster, direct_to_workers=True) as client,
-    ):
-        yield client
+    with dask.config.set(settings):
+        try:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=threads,
+                memory_limit=memory,
+                host=LOOPBACK,
+                security=Security.temporary(),
+                scheduler_kwargs=scheduler_options(dashboard),
+                silence_logs=False,
+            )
+        except RuntimeError as error:
+            raise RunError(
+                f"The workers did not start ({error.__cause__ or error}). Run the same command again."
+            ) from error
+        with cluster, Client(cluster, direct_to_workers=True) as client:
+            yield client

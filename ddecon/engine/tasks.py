@@ -137,8 +137,8 @@ def _map(
     graph = {**(needs or {}), common: DataNode(common, (_THIS_PROCESS, ddecon.__version__, shared))}
     for index, job in jobs.items():
         # Unless it is marked as a producer, Dask sends a task to the worker that has `common`, however busy.
-        call = (_call, function, TaskRef(common), *job)
-        graph[name, index] = Task((name, index), *call, _data_producer=not needs)
+        arguments = (function, TaskRef(common), *job)
+        graph[name, index] = Task((name, index), _call, *arguments, _data_producer=not needs)
     return graph, [(name, index) for index in jobs]
 
 

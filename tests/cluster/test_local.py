@@ -4,6 +4,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import dask
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -64,6 +65,15 @@ def test_the_laptop_profile_is_quiet_and_gives_the_same_results(study):
     assert done.returncode == 0
     assert [line for line in done.stderr.splitlines() if not line.endswith(" s")] == []
     assert_same("out", "calm")
+
+
+def test_a_worker_that_dies_as_it_starts():
+    with (
+        dask.config.set({"distributed.worker.preload": ["import os; os._exit(1)"]}),
+        pytest.raises(RunError, match="The workers did not start"),
+        session(Settings(workers=1)),
+    ):
+        active_client()
 
 
 def test_bad_input_starts_no_workers(study, monkeypatch):

@@ -96,7 +96,9 @@ def test_faults_are_named(tmp_path, text, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_values_stay_as_typed(tmp_path, encoding):
-    text = "data: 007\nfit: {adjust: [âge, sex], factors: 0, missing: -9, reference: {smoker: no, lot: 010}}"
+    text = (
+        "data:\xa0007\nfit: {adjust: [âge, sex], factors: 0, missing: -9, reference: {smoker: no, lot: 010}}"
+    )
     (tmp_path / "a.yaml").write_text(text, encoding, newline="\r\n")
     config = load_config(str(tmp_path / "a.yaml"))
     assert config.data == [str(tmp_path / "007")]
