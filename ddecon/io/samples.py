@@ -185,7 +185,7 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _typed_column(name: str, column: pd.Series) -> Any:
-    if column.dtype != object:
+    if not pd.api.types.is_string_dtype(column.dtype):
         return column.to_numpy()
     codes, distinct = pd.factorize(column.where(~column.isin(MISSING)))
     levels = [unicodedata.normalize("NFC", str(cell)) for cell in distinct]

@@ -19,8 +19,9 @@ def clean_covariates(table: pd.DataFrame, missing: object, reference: Mapping[st
     """The samples that have every column, with numbers as floats and the rest as categories, reference first."""
     if missing is not None:
         table = pd.DataFrame({name: _without(values, missing) for name, values in table.items()}, table.index)
-    table = table.replace(r"^\s*$", None, regex=True) if (table.dtypes == "object").any() else table
     absent = table.isna()
+    for name in table.select_dtypes(["object", "string"]):
+        absent[name] |= table[name].astype(str).str.strip() == ""
     if (dropped := absent.any(axis=1)).any():
         columns = listed(table.columns[absent.any()])
         if dropped.all():

@@ -136,6 +136,12 @@ def test_numbers_that_a_reader_left_ambiguous():
         build_design(TABLE.assign(x=["1,250", "980"] * 12), "x")
 
 
+@pytest.mark.parametrize("dtype", [object, "string"])
+def test_blank_text_is_missing(dtype):
+    table = TABLE.assign(x=pd.array([" ", None, *"ab" * 11], dtype))
+    assert build_design(table, "x").matrix.shape == (22, 2)
+
+
 def test_a_level_in_two_spellings():
     with pytest.raises(InputError, match="'case' and 'Case'"):
         build_design(TABLE.assign(x=["case", "Case", "control"] * 8), "x")
