@@ -71,10 +71,12 @@ def reached(address: str, keys: str | None, wait: str | None) -> Iterator[Client
     if keys and not address.startswith("tls://"):
         raise InputError(f"With --keys the scheduler's address starts with tls://, and {address} does not.")
     seconds = parse_wait(wait or "1m")
+    # A wrong address should show soon, but a scheduler that starts along with the run needs the whole wait.
+    patience = max(seconds, 5) if wait else 15
     with _settings(seconds):
         try:
             # As the default, a client that failed to connect would stay so, and take later graphs.
-            client = Client(address, security=security, timeout=seconds if wait else 15, set_as_default=False)
+            client = Client(address, security=security, timeout=patience, set_as_default=False)
         except ValueError as error:
             raise InputError(
                 f"Cannot read the address {address!r}. Write it like tls://HOST:8786."

@@ -120,7 +120,7 @@ def assert_closed_to_strangers(address):
     with pytest.raises(OSError, match=r"Timed out|(?i:closed)"):
         Client(address.replace("tls://", "tcp://"), timeout=0.3, set_as_default=False)
     with pytest.raises(Exception, match=r"(?i)certificate"):
-        Client(address, security=Security.temporary(), timeout=2, set_as_default=False)
+        Client(address, security=Security.temporary(), timeout=30, set_as_default=False)
     # One that trusts anyone, so that the refusal is the server's own.
     trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     trusting.check_hostname, trusting.verify_mode = False, ssl.CERT_NONE

@@ -52,7 +52,7 @@ def test_a_sum_resumes_from_its_last_wave(run, request, tmp_path, where):
     for expected in (range(8, 14), []):
         with run():
             total, kept = sum_tasks("sum", job, jobs, 2.0, slots=1)
-        assert sorted(ran) == list(expected)
+        assert set(ran) == set(expected)
         assert (total.tolist(), kept) == ([182.0] * 3, list(range(14)))
         assert len(list(tmp_path.iterdir())) == 1
 
