@@ -10,6 +10,8 @@ from scipy.linalg import lapack
 from ddecon.arrays import Bools, Floats
 
 _MOST_STEPS, _MOST_HALVINGS, _REMEMBERED_STEPS = 1000, 20, 8
+#: With smaller free partial correlations, or fewer nodes, steps do not approach a singular matrix.
+_NEAR, _LARGEST_UNGUARDED = 0.01, 1000
 #: How many of the strongest factors the scaling allows for.
 _FACTORS = 24
 
@@ -38,9 +40,15 @@ def complete(s: Floats, free: Bools, start: Floats, tolerance: float) -> Complet
     for iteration in range(_MOST_STEPS):
         if iteration in (0, 3, 6) or iteration % 12 == 0:
             scaling.refresh(_filled(s, free, x), np.diag(inverse))
-        if converged := bool(np.abs(gradient * scaling.units).max(initial=0) < tolerance):
+        worst = np.abs(gradient * scaling.units).max(initial=0)
+        if converged := bool(worst < tolerance):
             break
         step = -_two_loops(gradient.astype(np.float32), history, scaling.apply, scaling.energy)
+        # A sum of thousands of logs hardly notices one eigenvalue collapse, so let none more than halve.
+        for _ in range(_MOST_HALVINGS if worst > _NEAR and len(s) > _LARGEST_UNGUARDED else 0):
+            if _root(s, free, x + 2 * step) is not None:
+                break
+            step /= 2
         for _ in range(_MOST_HALVINGS):
             after, trial = _invert(s, free, x + step)
             reached = -trial[free]
@@ -110,14 +118,19 @@ def _filled(s: Floats, free: Bools, x: Floats) -> Floats:
     return w
 
 
+def _root(s: Floats, free: Bools, x: Floats) -> Floats | None:
+    """The Cholesky factor, if the matrix is definite."""
+    factor = lapack.get_lapack_funcs("potrf", (s,))
+    root, failed = factor(_filled(s, free, x).T, lower=True, overwrite_a=True, clean=False)
+    return None if failed else np.asarray(root)
+
+
 def _invert(s: Floats, free: Bools, x: Floats) -> tuple[float, Floats]:
     """−½ log det, which is infinite unless the matrix is definite, and the upper half of the inverse."""
-    factor, invert = lapack.get_lapack_funcs(("potrf", "potri"), (s,))
-    root, failed = factor(_filled(s, free, x).T, lower=True, overwrite_a=True, clean=False)
-    if failed:
+    if (root := _root(s, free, x)) is None:
         return np.inf, s
     loss = -float(np.log(np.diag(root), dtype=float).sum())
-    return loss, invert(root, lower=True, overwrite_c=True)[0].T
+    return loss, lapack.get_lapack_funcs("potri", (s,))(root, lower=True, overwrite_c=True)[0].T
 
 
 def _two_loops(

@@ -59,8 +59,8 @@ def fit_by_completion(s: Floats, pattern: Bools) -> Precision:
     start, steps = s[free], 0
     if len(s) >= _SMALLEST_SINGLE:
         rough = complete(s.astype(np.float32), free, start, _ROUGH_TOLERANCE)
-        if large and rough.converged:
-            return Precision(rough.inverse.astype(float), rough.iterations, True)
+        if large and (rough.converged or rough.iterations):
+            return Precision(rough.inverse.astype(float), rough.iterations, rough.converged)
         start, steps = rough.entries if rough.converged else start, rough.iterations
     fine = complete(s, free, start, _ROUGH_TOLERANCE if large else _TOLERANCE)
     if fine.converged and not large:

@@ -1,5 +1,6 @@
 """The methods of `sembap` that de-correlate the data through a precision matrix."""
 
+import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -25,11 +26,14 @@ from ddecon.kernels.roots import Series, Stretch, square_root
 from ddecon.network.moments import is_singular, shrunk
 from ddecon.network.pathway import Nodes, check_memory
 
+log = logging.getLogger(__name__)
+
 #: The share of its penalty that `lrps` puts on the sparse part.
 GAMMA = 0.15
 #: How long the sweeps may try on a singular matrix before it is shrunk.
 _SINGULAR_SWEEPS = 100
 _LARGEST_PRECISION = 1e7
+_LARGEST_QUICK = 2000
 #: The nodes × nodes matrices that `lrps` holds, most of them the history of its steps.
 _LRPS_SQUARES = 80
 
@@ -111,6 +115,11 @@ def _spent(precision: Floats, pattern: Bools, ridge: float) -> Floats:
 def _constrained(nodes: Nodes, rows: Ints, pattern: Bools) -> tuple[Precision, float]:
     """Fit one component, and shrink its correlations only if they have no fit as they are."""
     s, sparse = nodes.correlation[np.ix_(rows, rows)], sweeps_are_cheaper(pattern)
+    if not sparse and len(rows) > _LARGEST_QUICK:
+        log.warning(
+            f"{pattern.sum() // 2:,} bow-free edges join {len(rows):,} nodes, so the precision fit may take "
+            "an hour. Confounding this dense suits the method pc, which needs no such fit."
+        )
     solve = partial(fit_by_sweeps if sparse else fit_by_completion, pattern=pattern)
     with blas_threads(1) if sparse else nullcontext():
         if not is_singular(s, nodes.samples):

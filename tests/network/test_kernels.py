@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from ddecon.kernels import communities, precision, roots
+from ddecon.kernels import communities, completion, precision, roots
 from ddecon.kernels.lrps import split_precision
 from ddecon.kernels.tails import log_chi2_tail, log_t_tail
 from ddecon.network.moments import shrunk
@@ -37,6 +37,7 @@ def test_a_large_or_unfinished_fit_is_still_definite_and_true_to_the_edges(monke
     s, pattern = problem(0, 40, 0.5)
     exact = precision.fit_by_sweeps(s, pattern).matrix
     monkeypatch.setattr(precision, "_SMALLEST_SINGLE", 10)
+    monkeypatch.setattr(completion, "_LARGEST_UNGUARDED", 10)
     np.testing.assert_allclose(precision.fit_by_completion(s, pattern).matrix, exact, atol=1e-5)
     monkeypatch.setattr(precision, "_LARGEST_EXACT", 10)
     rough, cut = precision.fit_by_completion(s, pattern), precision.fit_by_sweeps(s, pattern, most=2)
