@@ -59,10 +59,7 @@ def importing():
 def typed(line, floor, name=None):
     words = [*line.split(), "--overwrite"]
     return timed(
-        f"`ddecon {name or line.split(' --out')[0]}`",
-        partial(command, *DDECON, *words),
-        floor + importing(),
-        own=False,
+        f"`ddecon {name or line.split(' --out')[0]}`", partial(command, *DDECON, *words), floor + importing(), own=False
     )
 
 
@@ -112,10 +109,7 @@ def factors(shape):
     yield from in_python(y, given, counted)
     write_matrix(y, "y.zarr")
     write_table(y.round(4).to_pandas(), "y.tsv")
-    stored, copy = (
-        partial(ddecon.fit, ddecon.read("y.zarr"), "x"),
-        best_of(partial(y.to_numpy().tofile, "copy")),
-    )
+    stored, copy = (partial(ddecon.fit, ddecon.read("y.zarr"), "x"), best_of(partial(y.to_numpy().tofile, "copy")))
     yield timed("fit, store, counted", stored, counted)
     with session(Settings(workers=2)):
         yield timed("fit, store, 2 workers, counted", stored, counted, warm=True)
@@ -126,9 +120,7 @@ def factors(shape):
     yield typed("score y.zarr --fit fit --out scores", copy)
     yield typed("export fit --for limma --out design.tsv", 0)
     yield typed("ingest y.tsv z.zarr", copy + best_of(Path("y.tsv").read_bytes))
-    yield typed(
-        f"simulate cohort --samples {samples} --features {features} --out z.zarr", copy, "simulate cohort"
-    )
+    yield typed(f"simulate cohort --samples {samples} --features {features} --out z.zarr", copy, "simulate cohort")
 
 
 def pathway():
@@ -150,17 +142,7 @@ def start():
     files = [REFERENCE / "data/bladder" / name for name in ("matrix.tsv.gz", "samples.tsv")]
     peer = best_of(partial(command, "Rscript", HERE / "sva_files.R", *files, "cancer", "r.tsv"), 1)
     fit = partial(
-        command,
-        *DDECON,
-        "fit",
-        files[0],
-        "--samples",
-        files[1],
-        "--primary",
-        "cancer",
-        "--out",
-        "fit",
-        "--overwrite",
+        command, *DDECON, "fit", files[0], "--samples", files[1], "--primary", "cancer", "--out", "fit", "--overwrite"
     )
     yield timed("`ddecon --help`", partial(command, *DDECON, "--help"), importing(), own=False)
     yield timed("`ddecon fit` on bladder", fit, peer, warm=True, own=False)

@@ -28,9 +28,7 @@ def simulated(samples, rho, responding, gaps, seed):
     """One data set, with the other parameters drawn from the paper's table."""
     pick = np.random.default_rng(seed)
     grid = {"factors": (2, 4), "confounding": (0, 0.5, 1), "affected": (0.1, 0.2, 0.4, 0.6)}
-    drawn = {
-        name: pick.choice(values) for name, values in (grid | {"overlap": (0, 1), "binary": (0, 1)}).items()
-    }
+    drawn = {name: pick.choice(values) for name, values in (grid | {"overlap": (0, 1), "binary": (0, 1)}).items()}
     y = ddecon.simulate_cohort(samples, 5000, rho=rho, responding=responding, seed=seed, **drawn)
     y = y.where(pick.random(y.shape) >= gaps) if gaps else y
     responds, hidden = y["true_beta"].to_numpy() != 0, [f"z{i + 1}" for i in range(drawn["factors"])]
@@ -59,9 +57,7 @@ def spiked(seed, values, components):
     beta = random.normal(0, size) * (random.random(features) < 0.1)
 
     def labelled(matrix, label):
-        return xr.DataArray(
-            matrix, {"x": ("sample", label)}, ("feature", "sample"), attrs={"transform": "none"}
-        )
+        return xr.DataArray(matrix, {"x": ("sample", label)}, ("feature", "sample"), attrs={"transform": "none"})
 
     y, shuffled = labelled(values + np.outer(beta, x), x), labelled(values, random.permutation(x))
     alarm = scored(shuffled, np.zeros(features, bool))[0]
@@ -75,9 +71,7 @@ def real(draws=60):
         values = y.to_numpy()
         centred = np.nan_to_num(values - np.nanmean(values, axis=1, keepdims=True))
         components = np.linalg.eigh(centred.T @ centred)[1][:, -3:] * np.sqrt(values.shape[1])
-        means = np.mean(
-            run_tasks("draws", spiked, [(seed,) for seed in range(draws)], values, components), axis=0
-        )
+        means = np.mean(run_tasks("draws", spiked, [(seed,) for seed in range(draws)], values, components), axis=0)
         yield {
             "Matrix": name,
             "FDR": means[0],

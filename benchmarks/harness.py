@@ -81,15 +81,9 @@ def rscript(script, *arguments):
 def print_table(rows):
     """Print dictionaries as a Markdown table, under a line about the machine."""
     memory = psutil.virtual_memory().total / 2**30
-    print(
-        f"\n{platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}\n"
-    )
+    print(f"\n{platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}\n")
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    lines = [
-        columns,
-        ["---"] * len(columns),
-        *([_cell(row.get(name, "")) for name in columns] for row in rows),
-    ]
+    lines = [columns, ["---"] * len(columns), *([_cell(row.get(name, "")) for name in columns] for row in rows)]
     for line in lines:
         print("| " + " | ".join(line) + " |", flush=True)
 

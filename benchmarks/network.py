@@ -32,14 +32,7 @@ def als_190():
 
 
 def row(task, ours, peer, theirs, **more):
-    return {
-        "task": task,
-        "ddecon (s)": ours,
-        "peer": peer,
-        "peer (s)": theirs,
-        "ratio": theirs / ours,
-        **more,
-    }
+    return {"task": task, "ddecon (s)": ours, "peer": peer, "peer (s)": theirs, "ratio": theirs / ours, **more}
 
 
 def loss(precision, y, penalty=0.0):

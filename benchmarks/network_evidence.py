@@ -67,11 +67,7 @@ def brca():
             fit = ddecon.sem(data, dag, "tumour").indices
             latent = [node for node, mark in dag.nodes(data="latent") if mark]
             row = {"protected group": group or "none", "method": method, "SRMR": fit["srmr"]}
-            row |= {
-                "deviance/df": fit["deviance"] / fit["df"],
-                "nlog10P": fit["nlog10P"],
-                "vcountP": fit["vcountP"],
-            }
+            row |= {"deviance/df": fit["deviance"] / fit["df"], "nlog10P": fit["nlog10P"], "vcountP": fit["vcountP"]}
             for gene in "FZD4", "PIK3R2":
                 values, given = data.sel(feature=gene).values, data.sel(feature=latent).values.T
                 left = values - given @ np.linalg.lstsq(given, values)[0]

@@ -57,14 +57,11 @@ def main(folder, design="HDLVS_sporadic"):
         results = run_sembap(run, ddecon.read(folder / "cohort.zarr"), GRAPH, group="group")
     stages.peaks["end to end"] = usage.peak / 1e9, usage.child_peak / 1e9
     rows = [
-        {"stage": name, "seconds": seconds}
-        | dict(zip(("driver (GB)", "worker (GB)"), stages.peaks[name], strict=True))
+        {"stage": name, "seconds": seconds} | dict(zip(("driver (GB)", "worker (GB)"), stages.peaks[name], strict=True))
         for name, seconds in (stages | {"end to end": usage.seconds}).items()
     ]
     print(summary(results), results.bap, sep="\n")
-    print_table(
-        [*rows, {"stage": "shipley.test, 250,000 tests", "seconds": r["seconds"] * 250_000 / r["tests"]}]
-    )
+    print_table([*rows, {"stage": "shipley.test, 250,000 tests", "seconds": r["seconds"] * 250_000 / r["tests"]}])
 
 
 if __name__ == "__main__":

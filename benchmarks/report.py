@@ -29,11 +29,7 @@ print(time.perf_counter() - start)
 
 
 def files(name):
-    return [
-        REFERENCE / "data" / name / "matrix.tsv.gz",
-        "--samples",
-        REFERENCE / "data" / name / "samples.tsv",
-    ]
+    return [REFERENCE / "data" / name / "matrix.tsv.gz", "--samples", REFERENCE / "data" / name / "samples.tsv"]
 
 
 def compare(name, words, out, repeats):
@@ -41,9 +37,7 @@ def compare(name, words, out, repeats):
     times = {"--no-report": [], "--overwrite": []}
     for _ in range(repeats):
         for option, seconds in times.items():
-            seconds.append(
-                best_of(lambda o=option: command(*DDECON, *words, "--out", out, "--overwrite", o), 1)
-            )
+            seconds.append(best_of(lambda o=option: command(*DDECON, *words, "--out", out, "--overwrite", o), 1))
     without, whole = map(min, times.values())
     return {
         "run": name,
@@ -73,9 +67,7 @@ def large(folder):
 def with_matplotlib(folder):
     y = ddecon.read(*files("bladder")[::2])
     sections = ddecon.make_report(ddecon.fit(y, "cancer"), y).sections
-    charts = [
-        chart for one in sections for part in one.parts if isinstance(part, Figure) for chart in part.charts
-    ]
+    charts = [chart for one in sections for part in one.parts if isinstance(part, Figure) for chart in part.charts]
     (folder / "charts").write_bytes(pickle.dumps(charts))
     seconds = min(float(command(sys.executable, "-c", MATPLOTLIB, folder / "charts")) for _ in range(2))
     print(f"\nDrawing bladder's {len(charts)} panels with matplotlib would add {seconds:.2f} s.")

@@ -31,13 +31,7 @@ def compare(samples, features):
     for name, options, peer in JOBS:
         ours = best_of(partial(ddecon.fit, y, "x", **options))
         size = f"{samples:,} × {features:,}"
-        yield {
-            "Size": size,
-            "Job": name,
-            "ddecon (s)": ours,
-            "R (s)": theirs[peer],
-            "Ratio": theirs[peer] / ours,
-        }
+        yield {"Size": size, "Job": name, "ddecon (s)": ours, "R (s)": theirs[peer], "Ratio": theirs[peer] / ours}
 
 
 if __name__ == "__main__":

@@ -47,11 +47,7 @@ def speedup(folder, samples=2000, features=250_000):
             command(*DDECON, "fit", store, *options, "--workers", workers, "--memory", "2GB")
         record = json.loads(Path(folder, "out/run.json").read_text())
         rows.append(
-            {
-                "workers": workers,
-                "seconds": usage.seconds,
-                "starting workers, s": record["stages"]["start workers"],
-            }
+            {"workers": workers, "seconds": usage.seconds, "starting workers, s": record["stages"]["start workers"]}
         )
         rows[-1]["speed-up"] = rows[0]["seconds"] / usage.seconds
     print(f"{samples:,} samples × {features:,} features, float32")
@@ -94,10 +90,7 @@ def full_size_graphs(y, passes, workers):
         blocks = Blocks(as_dask(source))
     blocks.resources = Resources(workers, 1, MEMORY)
     for arguments, keywords, _, _ in passes:
-        grown = {
-            name: v if name == "tile" else np.resize(v, (FEATURES, *v.shape[1:]))
-            for name, v in keywords.items()
-        }
+        grown = {name: v if name == "tile" else np.resize(v, (FEATURES, *v.shape[1:])) for name, v in keywords.items()}
         with recorded_graphs() as sizes:
             start = time.perf_counter()
             blocks.fold(*arguments, **grown)

@@ -117,9 +117,7 @@ def residual_map(model: "Model", like: "Model | None" = None, *, ax: Axes | None
     """A heat map of the same. `like` sets the nodes and their order, so that two maps can be compared."""
     from ddecon.report.pathway import quality
 
-    return draw(
-        quality.residual_map("Residual correlations", model, quality.worst_nodes(like or model, model)), ax
-    )
+    return draw(quality.residual_map("Residual correlations", model, quality.worst_nodes(like or model, model)), ax)
 
 
 def _term(fit: xr.Dataset, name: str | None) -> terms.Term:

@@ -10,14 +10,28 @@ import pytest
 import ddecon
 
 PACKAGE = Path(ddecon.__file__).parent
-LAYERS = "__main__ cli study workflow plot report cluster simulate network factors prepare io engine kernels errors arrays".split()
+LAYERS = [
+    "__main__",
+    "cli",
+    "study",
+    "workflow",
+    "plot",
+    "report",
+    "cluster",
+    "simulate",
+    "network",
+    "factors",
+    "prepare",
+    "io",
+    "engine",
+    "kernels",
+    "errors",
+    "arrays",
+]
 FORBIDDEN = {
     "kernels": {"dask", "distributed", "xarray", "zarr", "pandas"},
     "engine": {"xarray", "zarr", "pandas"},
-    **{
-        layer: {"dask", "distributed", "zarr", "numba"}
-        for layer in ("prepare", "factors", "network", "report")
-    },
+    **{layer: {"dask", "distributed", "zarr", "numba"} for layer in ("prepare", "factors", "network", "report")},
 }
 MODULES = sorted(path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py")
 
@@ -53,9 +67,7 @@ def test_imports_flow_down():
 )
 def test_start_up_loads_only_what_it_needs(code, unwanted):
     words = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
-    assert not unwanted & set(
-        subprocess.run(words, capture_output=True, text=True, check=True).stdout.split()
-    )
+    assert not unwanted & set(subprocess.run(words, capture_output=True, text=True, check=True).stdout.split())
 
 
 def test_public_names_load_and_are_documented():

@@ -14,20 +14,7 @@ from ddecon.cli.run import keys, run
 from ddecon.cli.simulate import demo, simulate
 from ddecon.cli.study import study
 
-COMMANDS: list[Callable[..., None]] = [
-    demo,
-    fit,
-    sweep,
-    adjust,
-    score,
-    dsep,
-    sembap,
-    sem,
-    ingest,
-    export,
-    run,
-    keys,
-]
+COMMANDS: list[Callable[..., None]] = [demo, fit, sweep, adjust, score, dsep, sembap, sem, ingest, export, run, keys]
 
 # Plain help, since importing Rich to draw it would double the time that it takes.
 app = typer.Typer(

@@ -11,9 +11,7 @@ Data = Annotated[str, Argument(help="A matrix file or a store.")]
 Samples = Annotated[str | None, Option(metavar="TABLE", help="A sample table, matched to the matrix by ID.")]
 Primary = Annotated[str | None, Option(metavar="TERMS", help="Formula terms to test, such as disease.")]
 Adjust = Annotated[str | None, Option(metavar="TERMS", help="Known covariates, such as 'age + C(plate)'.")]
-Method = Annotated[
-    str, Option(metavar="M", help="robust, dsva, ruv4, leapp, irw, twostep, pca, residual-pca or none.")
-]
+Method = Annotated[str, Option(metavar="M", help="robust, dsva, ruv4, leapp, irw, twostep, pca, residual-pca or none.")]
 Reference = Annotated[list[str] | None, Option(metavar="COLUMN=LEVEL", help="A reference level. Repeatable.")]
 Controls = Annotated[str | None, Option(metavar="FILE", help="For ruv4: negative controls, one ID a line.")]
 Missing = Annotated[str | None, Option(metavar="CODE", help="The code for a missing covariate, such as -9.")]
@@ -30,8 +28,7 @@ def fit(
     adjust: Adjust = None,
     method: Method = "robust",
     factors: Annotated[
-        str,
-        Option(metavar="K|ESTIMATOR", help="A number, permutation, deterministic, onatski, leek or elbow."),
+        str, Option(metavar="K|ESTIMATOR", help="A number, permutation, deterministic, onatski, leek or elbow.")
     ] = "permutation",
     reference: Reference = None,
     contrast: Annotated[

@@ -10,16 +10,12 @@ from ddecon.cli.options import Settings, shared_options
 @shared_options("overwrite", "workers", "memory", "scheduler", "cluster", "seed")
 def ingest(
     matrices: Annotated[
-        list[str],
-        Argument(metavar="MATRIX", help="Files or URLs, with the same samples or the same features."),
+        list[str], Argument(metavar="MATRIX", help="Files or URLs, with the same samples or the same features.")
     ],
-    store: Annotated[
-        str, Argument(metavar="STORE", help="The store to write, such as cohort.zarr or an s3:// URL.")
-    ],
+    store: Annotated[str, Argument(metavar="STORE", help="The store to write, such as cohort.zarr or an s3:// URL.")],
     samples: Annotated[str | None, Option(metavar="TABLE", help="A sample table, matched by ID.")] = None,
     dtype: Annotated[
-        str | None,
-        Option(metavar="TYPE", help="float32 halves the store. Default: float64, or a binary file's own."),
+        str | None, Option(metavar="TYPE", help="float32 halves the store. Default: float64, or a binary file's own.")
     ] = None,
     samples_in: Annotated[
         str | None, Option(metavar="AXIS", help="rows or columns, where no sample table settles it.")

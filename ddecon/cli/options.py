@@ -29,8 +29,7 @@ _OPTIONS: dict[str, Any] = {
     "memory": Annotated[str | None, Option(metavar="SIZE", help="Memory per worker, such as 4GB.")],
     "scheduler": Annotated[str | None, Option(metavar="ADDRESS", help="Use a running Dask scheduler.")],
     "cluster": Annotated[
-        str | None,
-        Option(metavar="CONFIG", help="A profile: laptop, slurm, pbs, kubernetes or a YAML file."),
+        str | None, Option(metavar="CONFIG", help="A profile: laptop, slurm, pbs, kubernetes or a YAML file.")
     ],
     "keys": Annotated[str | None, Option(metavar="DIR", help="That scheduler's keys, from `ddecon keys`.")],
     "wait": Annotated[str | None, Option(metavar="TIME", help="How long to wait for workers, such as 2h.")],
@@ -44,9 +43,7 @@ def shared_options(*names: str, **defaults: object) -> Callable[[Command], Comma
     names = names or tuple(_OPTIONS)
     defaults = vars(Settings()) | {"out": inspect.Parameter.empty} | defaults
     added = [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name], annotation=_OPTIONS[name]
-        )
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name], annotation=_OPTIONS[name])
         for name in names
     ]
 

@@ -50,9 +50,7 @@ def sembap(
     samples: Samples = None,
     group: Group = None,
     case: Case = None,
-    method: Annotated[
-        str, Option(metavar="M", help="cggm, glasso, glpc, pc, pcss, trim, lava or lrps.")
-    ] = "cggm",
+    method: Annotated[str, Option(metavar="M", help="cggm, glasso, glpc, pc, pcss, trim, lava or lrps.")] = "cggm",
     alpha: Alpha = 0.05,
     cmax: Cmax = None,
     tolerance: Tolerance = 0.05,
@@ -63,9 +61,7 @@ def sembap(
     penalty: Annotated[
         float | None, Option(metavar="X", help="For glasso and lrps. Default: sqrt(log(nodes) / samples).")
     ] = None,
-    gamma: Annotated[
-        float, Option(metavar="X", help="For lrps: the sparse part's share of the penalty.")
-    ] = 0.15,
+    gamma: Annotated[float, Option(metavar="X", help="For lrps: the sparse part's share of the penalty.")] = 0.15,
     id_map: IdMap = None,
     missing: Missing = None,
     transform: Transform = "auto",
@@ -118,9 +114,7 @@ def sem(
     if filesystem.exists(f"{inner}/{ADJUSTED}"):
         options |= {"data": f"{data.rstrip('/')}/{ADJUSTED}", "graph": graph or f"{data.rstrip('/')}/{GRAPH}"}
     elif graph is None:
-        raise InputError(
-            "Give the pathway with --graph, or the output folder of `ddecon sembap` as the data."
-        )
+        raise InputError("Give the pathway with --graph, or the output folder of `ddecon sembap` as the data.")
     _run("sem", **options)
 
 
@@ -129,9 +123,7 @@ def _run(command: str, settings: Settings, data: str, samples: str | None, **opt
     from ddecon.workflow import pathway
     from ddecon.workflow.run import open_run
 
-    inputs = {"data": data, "samples": samples} | {
-        name: options.get(name) for name in ("graph", "id_map", "bowfree")
-    }
+    inputs = {"data": data, "samples": samples} | {name: options.get(name) for name in ("graph", "id_map", "bowfree")}
     with open_run(command, settings, inputs=inputs, options=options) as run:
         results = getattr(pathway, f"run_{command}")(run, read(data, samples), **options)
     echo(f"{pathway.summary(results)}\nResults are in {settings.out}.")

@@ -7,9 +7,7 @@ from typer import Option, Typer, echo
 from ddecon.cli.options import Settings, shared_options, unreported
 
 simulate = Typer(
-    help="Write a store of simulated data, with the truth attached.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
+    help="Write a store of simulated data, with the truth attached.", no_args_is_help=True, rich_markup_mode=None
 )
 Size = Annotated[int, Option(metavar="N", min=1)]
 
@@ -71,14 +69,9 @@ def pathway(
     nodes: Annotated[int, Option(metavar="N", min=2, help="Nodes of the random graph.")] = 32,
     samples: Size = 400,
     design: Annotated[
-        str,
-        Option(
-            metavar="D", help="1LV_all, 3LVS_cluster, 3LVS_over, HDLVS_sporadic, HDLVS_interconnected or DAG."
-        ),
+        str, Option(metavar="D", help="1LV_all, 3LVS_cluster, 3LVS_over, HDLVS_sporadic, HDLVS_interconnected or DAG.")
     ] = "3LVS_cluster",
-    covariance: Annotated[
-        str, Option(metavar="C", help="valid, or the paper's singular one: paper.")
-    ] = "valid",
+    covariance: Annotated[str, Option(metavar="C", help="valid, or the paper's singular one: paper.")] = "valid",
     *,
     settings: Settings,
 ) -> None:

@@ -6,9 +6,7 @@ from typer import Option, Typer, echo
 
 from ddecon.cli.options import Settings, unreported
 
-study = Typer(
-    help="Run a paper's simulation study, or resume it.", no_args_is_help=True, rich_markup_mode=None
-)
+study = Typer(help="Run a paper's simulation study, or resume it.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @study.command()

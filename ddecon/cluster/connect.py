@@ -52,9 +52,7 @@ def started(name: str | None, workers: int | None, memory: int | None, wait: str
             if launcher.func is not local_client:
                 check_versions(client)
         if pages:
-            log.info(
-                f"The dashboard is at http://{LOOPBACK}:{client.scheduler_info()['services']['dashboard']}."
-            )
+            log.info(f"The dashboard is at http://{LOOPBACK}:{client.scheduler_info()['services']['dashboard']}.")
 
     with _settings(seconds, pages), ExitStack() as stack, using(workers=count, launch=launch):
         yield
@@ -78,9 +76,7 @@ def reached(address: str, keys: str | None, wait: str | None) -> Iterator[Client
             # As the default, a client that failed to connect would stay so, and take later graphs.
             client = Client(address, security=security, timeout=patience, set_as_default=False)
         except ValueError as error:
-            raise InputError(
-                f"Cannot read the address {address!r}. Write it like tls://HOST:8786."
-            ) from error
+            raise InputError(f"Cannot read the address {address!r}. Write it like tls://HOST:8786.") from error
         except OSError as error:
             raise RunError(
                 f"Cannot reach a scheduler at {address} ({error.__cause__ or error}). Check the address, and "
@@ -104,9 +100,7 @@ def check_versions(client: Client) -> None:
             if _release(name, ours) != _release(name, theirs)
         }
         if differences.keys() & set(_ESSENTIAL):
-            raise RunError(
-                f"Versions differ: {'; '.join(differences.values())}. Install the same everywhere."
-            )
+            raise RunError(f"Versions differ: {'; '.join(differences.values())}. Install the same everywhere.")
         for difference in differences.values():
             log.warning(f"{difference}.")
 
@@ -118,9 +112,7 @@ def _release(name: str, versions: dict[str, str | None]) -> list[str]:
 def _launcher(profile: Any) -> partial[Any]:
     if profile.kind == "local":
         warm_up()
-        return partial(
-            local_client, profile.workers, profile.threads, profile.memory, dashboard=profile.dashboard
-        )
+        return partial(local_client, profile.workers, profile.threads, profile.memory, dashboard=profile.dashboard)
     if profile.kind == "kubernetes":
         from ddecon.cluster.kubernetes import kubernetes_client
 
@@ -136,9 +128,7 @@ def _settings(wait: float, pages: bool = False) -> Iterator[None]:
     settings: dict[str, Any] = {"ddecon.wait": wait}
     if not pages:
         settings["distributed.scheduler.http.routes"] = []
-    levels = {
-        logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio"))
-    }
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio"))}
     with dask.config.set(settings), warnings.catch_warnings():
         warnings.simplefilter("ignore", VersionMismatchWarning)
         warnings.filterwarnings("ignore", "Sending large graph")

@@ -22,9 +22,7 @@ class Section(BaseModel):
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 close = get_close_matches(str(key).lower(), cls.model_fields, 1)
-                hint = (
-                    f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(cls.model_fields)}."
-                )
+                hint = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(cls.model_fields)}."
                 raise ValueError(f"Unknown key {key!r}. {hint}")
         return data
 
@@ -49,9 +47,7 @@ class _Loader(yaml.SafeLoader):  # type: ignore[misc]
         keys = [key.value for key, _ in node.value]
         for index, (key, _) in enumerate(node.value):
             if key.value in keys[:index]:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"the key {key.value!r} is given twice", key.start_mark
-                )
+                raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} is given twice", key.start_mark)
         return super().construct_mapping(node, deep)
 
 

@@ -24,9 +24,7 @@ def scheduler_options(dashboard: bool) -> dict[str, Any]:
 def local_client(workers: int, threads: int, memory: int, *, dashboard: bool = False) -> Iterator[Client]:
     """Workers that listen on loopback only, and obey only those who hold this process's temporary keys."""
     if workers > (most := machine_memory() // BASELINE):
-        raise InputError(
-            f"This machine has the memory for {most} workers at most, and {workers} were asked for."
-        )
+        raise InputError(f"This machine has the memory for {most} workers at most, and {workers} were asked for.")
     forkserver.warm_up()
     forked = forkserver.METHOD == "forkserver"
     settings = {

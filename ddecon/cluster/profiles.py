@@ -70,17 +70,11 @@ _MODELS: dict[str, type[Profile]] = {"local": Local, "slurm": Queue, "pbs": Queu
 def load_profile(name: str, **overrides: Any) -> Profile:
     """The profile of a name or a file. Overrides that are not `None` win over it."""
     if name.isalnum() and name not in _SHIPPED.values():
-        raise InputError(
-            f"Unknown cluster {name!r}. Give a YAML file, or one of: {', '.join(_SHIPPED.values())}."
-        )
+        raise InputError(f"Unknown cluster {name!r}. Give a YAML file, or one of: {', '.join(_SHIPPED.values())}.")
     own = _defaults(name) if name in _SHIPPED.values() else read_mapping(name)
     if (kind := str(own.get("kind"))) not in _MODELS:
         raise InputError(f"{name}: the key 'kind' must be one of: {', '.join(_MODELS)}.")
-    data = (
-        _defaults(_SHIPPED[kind])
-        | own
-        | {key: value for key, value in overrides.items() if value is not None}
-    )
+    data = _defaults(_SHIPPED[kind]) | own | {key: value for key, value in overrides.items() if value is not None}
     if kind == "local":
         cores = min(CPU_COUNT, psutil.cpu_count(logical=False) or CPU_COUNT)
         room = machine_memory() // 2

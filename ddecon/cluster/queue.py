@@ -35,9 +35,7 @@ def queue_client(profile: Queue) -> Iterator[Client]:
 
         def check_jobs() -> None:
             if len(list(keys.glob("ended.*"))) >= profile.workers:
-                raise RunError(
-                    f"Every job ended before its worker arrived. Their output is in {profile.logs}."
-                )
+                raise RunError(f"Every job ended before its worker arrived. Their output is in {profile.logs}.")
 
         try:
             cluster = launcher(job_cls=_job_class(launcher.job_cls), **_options(profile, keys))
@@ -107,10 +105,7 @@ def _options(profile: Queue, keys: Path) -> dict[str, Any]:
         ],
         "python": shlex.quote(sys.executable),
         "security": read_keys(keys),
-        "worker_extra_args": [
-            *(shlex.quote(f"{name}={value}") for name, value in arguments.items()),
-            "--no-dashboard",
-        ],
+        "worker_extra_args": [*(shlex.quote(f"{name}={value}") for name, value in arguments.items()), "--no-dashboard"],
         "scheduler_options": listen | scheduler_options(profile.dashboard),
     }
 

@@ -34,9 +34,7 @@ class Blocks:
 
     def __init__(self, array: Any) -> None:
         self.shape: tuple[int, int] = array.shape
-        self.dtype: np.dtype[np.floating[Any]] = np.dtype(
-            np.float32 if array.dtype == np.float32 else np.float64
-        )
+        self.dtype: np.dtype[np.floating[Any]] = np.dtype(np.float32 if array.dtype == np.float32 else np.float64)
         self.resources = resources()
         self.source = source_of(array)
         stored = self.source.rows if self.source else max(array.chunks[0])
@@ -49,12 +47,7 @@ class Blocks:
         self.array = array
 
     def fold(
-        self,
-        label: str,
-        kernel: Callable[..., Part],
-        *shared: Any,
-        tile: int | None = None,
-        **by_feature: Any,
+        self, label: str, kernel: Callable[..., Part], *shared: Any, tile: int | None = None, **by_feature: Any
     ) -> Part:
         """Call `kernel(block, *shared, **by_feature)` on every block; sum its terms and join its arrays.
 

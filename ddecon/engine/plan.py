@@ -70,9 +70,7 @@ def plan_solver(shape: tuple[int, int], svd: str, vectors: int, resources: Resou
     if svd == "auto" and fitting:
         few_features = 8 * features <= samples and features <= 64
         lean = "gram" not in fitting or samples > _LARGEST_GRAM or few_features
-        return Plan(
-            "randomized" if lean and "randomized" in fitting else "gram", fitting, room // _SUM_COPIES
-        )
+        return Plan("randomized" if lean and "randomized" in fitting else "gram", fitting, room // _SUM_COPIES)
     if svd in fitting:
         return Plan(svd, (), room // _SUM_COPIES)
     solver = "randomized" if svd == "auto" else svd

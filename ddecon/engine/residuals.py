@@ -41,9 +41,7 @@ class Residuals:
         """MᵀM times vectors that are orthogonal to the basis, but for a part in the span of the basis."""
         rows = np.ascontiguousarray(vectors.T, self.blocks.dtype)
         tile = self.blocks.tile(len(rows))
-        total, _ = self.blocks.fold(
-            "Krylov pass", products.times, self.fill, rows, tile=tile, **self._by_feature
-        )
+        total, _ = self.blocks.fold("Krylov pass", products.times, self.fill, rows, tile=tile, **self._by_feature)
         return np.asarray(total).T
 
     def triangle(self) -> Floats:
@@ -70,9 +68,7 @@ class Residuals:
         rows = np.array([block.T for block in vectors], np.float32, order="C")
         shared = (self.basis, self.fill, seed, permutations, rows)
         tile = self.blocks.tile(rows.shape[1])
-        totals, _ = self.blocks.fold(
-            "permutations", products.null_times, *shared, tile=tile, **self._numbered
-        )
+        totals, _ = self.blocks.fold("permutations", products.null_times, *shared, tile=tile, **self._numbered)
         return [total.T.astype(np.float64) for total in totals]
 
     @property

@@ -65,15 +65,11 @@ class Decomposition:
         spaces = [self._space(count) for _ in permutations]
         for _ in range(_COUNT_PASSES):
             if not spaces[0].exhausted:
-                products = self.residuals.null_times(
-                    self.seed, permutations, [space.block for space in spaces]
-                )
+                products = self.residuals.null_times(self.seed, permutations, [space.block for space in spaces])
                 for space, product in zip(spaces, products, strict=True):
                     space.absorb(product)
         # A shuffled row is still centred, and is as likely to lie in one direction as in another.
-        return np.array([space.values[:count] / total for space in spaces]) * (
-            (samples - 1) / self.residuals.df
-        )
+        return np.array([space.values[:count] / total for space in spaces]) * ((samples - 1) / self.residuals.df)
 
     def nulls_per_pass(self, count: int) -> int:
         """How many nulls the memory plan lets one pass carry."""
@@ -128,9 +124,7 @@ class Decomposition:
                 self.solver, self._pairs = "tsqr", (np.empty(0), np.empty((0, 0)))
         return self._dense(count)
 
-    def _iterated(
-        self, count: int, wanted: Callable[[Floats], tuple[int, int]]
-    ) -> tuple[Floats, Floats] | None:
+    def _iterated(self, count: int, wanted: Callable[[Floats], tuple[int, int]]) -> tuple[Floats, Floats] | None:
         """Iterate until the `wanted` run of vectors is accurate, or give up where a dense solver is quicker."""
         width = krylov_width(count)
         forced = self.plan.solver == "randomized"

@@ -119,18 +119,14 @@ def _sum_firsts(*pairs: tuple[Any, Any]) -> Any:
 def _call(function: Callable[..., T], common: tuple[str, str, Job], *job: Any) -> T:
     driver, version, shared = common
     if version != ddecon.__version__:
-        raise RunError(
-            f"A worker has ddecon {ddecon.__version__}, and the client {version}. Install the same."
-        )
+        raise RunError(f"A worker has ddecon {ddecon.__version__}, and the client {version}. Install the same.")
     if driver != _THIS_PROCESS:
         blas_threads(1)
     with using(nested=True):
         return function(*job, *shared)
 
 
-def _map(
-    label: str, function: Callable[..., Any], jobs: Mapping[int, Job], shared: Job, needs: Graph | None
-) -> Wave:
+def _map(label: str, function: Callable[..., Any], jobs: Mapping[int, Job], shared: Job, needs: Graph | None) -> Wave:
     """A task for each job. Of a wave's keys, those that are a name and a job's number are its steps."""
     name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
     common = f"shared-{name}"

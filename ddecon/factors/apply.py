@@ -48,9 +48,7 @@ def score(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
     patterns = np.hstack([aligned["loadings"], aligned["beta"][:, :primary]])
     weight = np.where(np.isfinite(patterns).all(axis=1), aligned["weight"], 0)
     if np.count_nonzero(weight) <= count + primary:
-        raise InputError(
-            f"The matrix has {np.count_nonzero(weight)} of the fit's features: too few to score it."
-        )
+        raise InputError(f"The matrix has {np.count_nonzero(weight)} of the fit's features: too few to score it.")
     # Unit columns keep the normal equations well conditioned, whatever the units of the primary variable.
     patterns = np.nan_to_num(patterns) * np.sqrt(weight)[:, None]
     scale = np.linalg.norm(patterns, axis=0).clip(min=1e-300)
@@ -79,13 +77,9 @@ def _aligned(y: xr.DataArray, fit: xr.Dataset) -> tuple[xr.DataArray, xr.Dataset
         )
     rows = fitted.get_indexer(features)
     if (rows < 0).all():
-        raise InputError(
-            f"The matrix ({listed(features, 3)}) and the fit ({listed(fitted, 3)}) share no feature."
-        )
+        raise InputError(f"The matrix ({listed(features, 3)}) and the fit ({listed(fitted, 3)}) share no feature.")
     if (rows < 0).any():
-        log.warning(
-            f"{(rows < 0).sum():,} features are not in the fit, such as {listed(features[rows < 0], 3)}."
-        )
+        log.warning(f"{(rows < 0).sum():,} features are not in the fit, such as {listed(features[rows < 0], 3)}.")
     return y, own.isel(feature=rows).where(xr.DataArray(rows >= 0, dims="feature"))
 
 

@@ -49,10 +49,7 @@ class Regression:
     def first(self, columns: int) -> "Regression":
         """The regression on the first columns alone. Exact where nothing is missing."""
         dropped = self.coef[:, columns:]
-        rss, df = (
-            self.rss + np.vecdot(dropped, dropped),
-            np.where(self.df < 0, -1, self.df + dropped.shape[1]),
-        )
+        rss, df = (self.rss + np.vecdot(dropped, dropped), np.where(self.df < 0, -1, self.df + dropped.shape[1]))
         return Regression(self.basis[:, :columns], self.coef[:, :columns], rss, self.n, df, self.gaps)
 
 
@@ -119,7 +116,5 @@ class Cohort:
         basis, baseline = self.design.basis, self.baseline
         broken = (baseline.n < len(basis)) | (baseline.df < 0)
         removed = basis[:, :1] if centred_only else basis
-        residuals = Residuals(
-            self.blocks, removed, weight * self.usable, broken, basis if fill is None else fill
-        )
+        residuals = Residuals(self.blocks, removed, weight * self.usable, broken, basis if fill is None else fill)
         return Decomposition(residuals, self.plan, self.seed)

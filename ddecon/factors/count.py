@@ -20,6 +20,8 @@ _SCREE = 100
 _AGAINST_NOISE = ("permutation", "deterministic")
 #: A component left in the data moves the variance of null z scores by its share times a χ². This much matters.
 _TOWERING = 0.04
+#: With fewer features, their unequal noise alone makes components tower.
+_FEWEST_FEATURES = 100
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,7 @@ def permutation_count(values: Floats, seed: int = 0) -> int:
     from ddecon.factors.setup import open_cohort
 
     with blas_threads(1):
-        cohort = open_cohort(
-            xr.DataArray(values, dims=("feature", "sample")), None, transform="none", seed=seed
-        )
+        cohort = open_cohort(xr.DataArray(values, dims=("feature", "sample")), None, transform="none", seed=seed)
         problem = Problem(cohort, standardised=True, moderated=False)
         return min(_permutation(problem).factors, cohort.most_factors) if cohort.most_factors else 0
 
@@ -78,7 +78,8 @@ def _overshadowed(problem: Problem, shares: Floats, counted: int) -> bool:
     left = 1 - shares[:counted].sum()
     df, features = problem.decomposition.residuals.df - counted, problem.cohort.usable.sum() - counted
     edge = (1 + np.sqrt(df / features)) ** 2 / df
-    return bool(counted and left > 1e-4 and shares[counted] / left > max(edge + _TOWERING, 1.5 * edge))
+    enough = counted and features >= _FEWEST_FEATURES
+    return bool(enough and left > 1e-4 and shares[counted] / left > max(edge + _TOWERING, 1.5 * edge))
 
 
 def _past_the_edge(problem: Problem, count: Callable[[Floats, float], Count]) -> Count:

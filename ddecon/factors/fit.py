@@ -68,9 +68,7 @@ def fit(
     given = 0 if method == "none" else given
     options = {"reference": reference, "contrasts": contrasts, "missing": missing, "transform": transform}
     with blas_threads(1):
-        problem = open_problem(
-            y, primary, adjust, method, given, controls, moderate, svd=svd, seed=seed, **options
-        )
+        problem = open_problem(y, primary, adjust, method, given, controls, moderate, svd=svd, seed=seed, **options)
         if given is None:
             with stage("count"):
                 count = count_with(problem, str(n_factors))
@@ -112,9 +110,7 @@ def open_problem(
     """Check the options for a method, open the cohort, and regress it on the design."""
     check_choice("method", method, METHODS)
     if (controls is None) == (method == "ruv4"):
-        raise InputError(
-            "Negative controls go with ruv4: it needs them (--controls), and no other method uses them."
-        )
+        raise InputError("Negative controls go with ruv4: it needs them (--controls), and no other method uses them.")
     cohort = open_cohort(y, primary, adjust, factors=factors, **options)
     if not cohort.design.primary and method != "pca":
         raise InputError(
@@ -124,9 +120,7 @@ def open_problem(
     mask = None if controls is None else _control_mask(cohort.y.indexes["feature"], controls)
     with stage("regression"):
         tally = np.bincount(cohort.status, minlength=len(Status))
-    causes = ", ".join(
-        f"{tally[status]:,} {status.name.lower()}" for status in Status if status and tally[status]
-    )
+    causes = ", ".join(f"{tally[status]:,} {status.name.lower()}" for status in Status if status and tally[status])
     if not tally[Status.OK]:
         raise InputError(f"No feature can be tested: {causes}.")
     if causes:
@@ -159,9 +153,7 @@ def _control_mask(features: pd.Index, controls: Iterable[Any]) -> Bools:
             f"({listed(names, 3)})."
         )
     if (found := names[mask]).has_duplicates:
-        raise InputError(
-            f"The controls {listed(found[found.duplicated()].unique())} each match several features."
-        )
+        raise InputError(f"The controls {listed(found[found.duplicated()].unique())} each match several features.")
     if len(found) < len(wanted):
         log.warning(f"{len(wanted) - len(found):,} of {len(wanted):,} controls are not in the matrix.")
     return mask

@@ -18,18 +18,14 @@ def feature_tests(problem: Problem, solution: Solution) -> dict[str, NDArray[Any
     """Effects, errors and p-values by feature and term, a joint test of several primary columns, and statuses."""
     cohort, regression = problem.cohort, solution.regression
     design = cohort.design
-    contrasts = (
-        design.terms.to_numpy() @ np.hstack([np.eye(len(solution.lean)), -solution.lean])[design.nuisance :]
-    )
+    contrasts = design.terms.to_numpy() @ np.hstack([np.eye(len(solution.lean)), -solution.lean])[design.nuisance :]
     status = np.where(cohort.usable, cohort.screened(regression), cohort.status)
     ok = status == Status.OK
     variance, df = (np.where(ok, values, np.nan) for values in solution.noise or problem.noise(regression))
     beta = regression.coef @ contrasts.T
     unit, joint = _unit_errors(beta, contrasts @ contrasts.T, design.primary)
     if len(contrasts) and (gappy := ok & (regression.n < len(design.basis))).any():
-        _, found = cohort.blocks.fold(
-            "missing values", _covariances, regression.basis, contrasts, gappy=gappy
-        )
+        _, found = cohort.blocks.fold("missing values", _covariances, regression.basis, contrasts, gappy=gappy)
         unit[gappy], joint[gappy] = _unit_errors(beta[gappy], found["covariance"], design.primary)
         status[ok & np.isnan(unit).any(axis=1)] = Status.NOT_ESTIMABLE
     se = unit * np.sqrt(variance)[:, None]

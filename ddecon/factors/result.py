@@ -29,10 +29,7 @@ VARIABLES = {
     "weight": ("feature", "Weight of the feature in the factors"),
     "control": ("feature", "Whether the feature is a negative control, for ruv4"),
     "beta_unadjusted": ("feature term", "beta without the factors"),
-    "t_unadjusted": (
-        "feature term",
-        "t without the factors, on n less the design's columns degrees of freedom",
-    ),
+    "t_unadjusted": ("feature term", "t without the factors, on n less the design's columns degrees of freedom"),
     "factors": ("sample factor", "Hidden factors, centred and with unit variance"),
     "loadings": ("feature factor", "Effect of each factor"),
     "design": ("sample column", "Design matrix, without the factors"),
@@ -89,9 +86,7 @@ def assemble(
     carried = carried.drop_vars([name for name, values in carried.coords.items() if values.ndim != 1])
     for name in taken.intersection(carried.coords):  # a covariate may well be called `status`
         free = free_name(name, str(carried[name].dims[0]), {*taken, *carried.coords})
-        carried = carried.assign_coords({free: carried[name].assign_attrs(column=name).variable}).drop_vars(
-            name
-        )
+        carried = carried.assign_coords({free: carried[name].assign_attrs(column=name).variable}).drop_vars(name)
     return xr.Dataset(variables, carried.coords, attrs).assign_coords(labels)
 
 
@@ -99,10 +94,7 @@ def results_table(fit: xr.Dataset) -> pd.DataFrame:
     """One row for each feature and term, in the matrix's order, with the feature's annotations."""
     terms = fit["term"].to_numpy()
     names = ["beta", "se", "t", "pvalue", "padj", "n", "status", "F", "F_pvalue", "F_padj"]
-    table = {
-        "feature": fit["feature"].to_numpy().repeat(len(terms)),
-        "term": np.tile(terms, fit.sizes["feature"]),
-    }
+    table = {"feature": fit["feature"].to_numpy().repeat(len(terms)), "term": np.tile(terms, fit.sizes["feature"])}
     for name in filter(fit.__contains__, names):
         values = fit[name].to_numpy()
         table[name] = values.ravel() if values.ndim == 2 else values.repeat(len(terms))

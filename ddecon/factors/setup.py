@@ -36,9 +36,7 @@ def open_cohort(
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     y = as_matrix(y)
-    design = build_design(
-        sample_table(y), primary, adjust, reference=reference, contrasts=contrasts, missing=missing
-    )
+    design = build_design(sample_table(y), primary, adjust, reference=reference, contrasts=contrasts, missing=missing)
     samples, columns = design.basis.shape
     check_count(factors or 0, samples - columns - 1, f"{samples} samples and {columns} design columns")
     y = take_samples(y, design.matrix.index)

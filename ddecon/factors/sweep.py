@@ -54,9 +54,7 @@ def sweep(
     """
     numbers = None if counts is None else sorted({whole_count(count) for count in counts})
     if numbers == [] or not primary or method == "none":
-        raise InputError(
-            "A sweep needs a primary variable, a method that finds factors, and at least one count."
-        )
+        raise InputError("A sweep needs a primary variable, a method that finds factors, and at least one count.")
     with blas_threads(1):
         problem = open_problem(y, primary, adjust, method, numbers[-1] if numbers else None, **options)
         numbers = numbers or list(range(min(_DEFAULT_LARGEST, problem.cohort.most_factors) + 1))
@@ -75,9 +73,6 @@ def sweep(
     variables = {
         "hits": ("n_factors", hits.sum(axis=1)),
         "inflation": ("n_factors", inflation),
-        "overlap": (
-            ("n_factors", "other"),
-            np.divide(both, either, out=np.ones_like(both), where=either > 0),
-        ),
+        "overlap": (("n_factors", "other"), np.divide(both, either, out=np.ones_like(both), where=either > 0)),
     }
     return xr.Dataset(variables, {"n_factors": numbers, "other": numbers}, {"method": method, "alpha": alpha})

@@ -110,9 +110,7 @@ class StoredMatrix(Source):
         paths = [f"{folder}/{_key(index, 2)}" for index in indices]
         # An object store answers several requests in the time of one.
         local = is_local(filesystem)
-        fetched = (
-            [None] * len(paths) if local else filesystem.cat_ranges(paths, None, None, on_error="return")
-        )
+        fetched = [None] * len(paths) if local else filesystem.cat_ranges(paths, None, None, on_error="return")
         for index, path, chunk, data in zip(indices, paths, chunks, fetched, strict=True):
             key, body = _key(index, 2), _bytes(chunk)
             try:

@@ -88,9 +88,7 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
             f"{absent:,} of the {expected:,} chunks of {path} are absent, and read as its fill value. "
             "If its writing was interrupted, write it again."
         )
-    stamps = sorted(
-        (key, entry["size"], str(entry.get("mtime", entry.get("ETag")))) for key, entry in files.items()
-    )
+    stamps = sorted((key, entry["size"], str(entry.get("mtime", entry.get("ETag")))) for key, entry in files.items())
     token = hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
     source = ZarrMatrix(str(path), array.variable, array.dims[:: -1 if turn else 1], token)
     return labelled(as_dask(source), features, samples, array.attrs)
@@ -174,11 +172,7 @@ def open_parquet(path: Location, options: Options) -> Stream:
         names, types = schema.names, dict(zip(schema.names, schema.types, strict=True))
         index = [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in names]
         first = [name for name in names[:1] if pa.types.is_integer(types[name]) and is_annotation(name)]
-        text = [
-            name
-            for name in names
-            if not (pa.types.is_floating(types[name]) or pa.types.is_integer(types[name]))
-        ]
+        text = [name for name in names if not (pa.types.is_floating(types[name]) or pa.types.is_integer(types[name]))]
         if not (candidates := index + first + text):
             raise InputError(f"{path} has no column of IDs. Save it with its index, or add a column of text.")
         ids = file.read(candidates[:1]).column(0)[:100_000].cast(pa.string()).fill_null("").to_pylist()
@@ -192,9 +186,7 @@ def open_parquet(path: Location, options: Options) -> Stream:
     dtype = np.float32 if all(types[name] == pa.float32() for name in values) else np.float64
 
     def read(file: Any, group: int, _: slice, columns: slice) -> NDArray[Any]:
-        return np.array(
-            [column.to_numpy() for column in file.read_row_group(group, values[columns]).columns], dtype
-        ).T
+        return np.array([column.to_numpy() for column in file.read_row_group(group, values[columns]).columns], dtype).T
 
     def blocks() -> Iterator[Block]:
         with open_binary(path) as raw, _reading(path):

@@ -105,9 +105,7 @@ def _covariates(fit: xr.Dataset, *, primary: bool) -> pd.DataFrame:
     # These tools split lines at spaces, and PLINK reads commas and hyphens in a name as lists and ranges.
     names = pd.Series([re.sub(r"[^\w.]+", "_", name).strip("_") or "x" for name in kept])
     repeat = names.groupby(names).cumcount()
-    return table[kept].set_axis(
-        names.where(repeat == 0, names + "_" + (repeat + 1).astype(str)).tolist(), axis=1
-    )
+    return table[kept].set_axis(names.where(repeat == 0, names + "_" + (repeat + 1).astype(str)).tolist(), axis=1)
 
 
 def _ordered(fit: xr.Dataset, like: Location) -> xr.Dataset:

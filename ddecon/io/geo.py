@@ -33,7 +33,5 @@ def covariates(path: Location, rows: Sequence[Row]) -> dict[str, list[str]]:
                     column = columns.setdefault(key + channel, [""] * count)
                     column[sample] = f"{column[sample]}; {value}" if column[sample] else value
             if len(columns) > 10_000:
-                raise InputError(
-                    f"{path}, line {line}: more than 10,000 characteristics, which is the limit."
-                )
+                raise InputError(f"{path}, line {line}: more than 10,000 characteristics, which is the limit.")
     return columns

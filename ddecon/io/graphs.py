@@ -61,9 +61,7 @@ def renamed(graph: Any, pairs: list[tuple[str, str]]) -> Any:
     if not hits[0]:
         raise InputError("The ID map has the graph's IDs in its second column. They belong in the first.")
     names = {node: new.get(node, [node]) for node in graph}
-    check_limit(
-        "The renamed graph", sum(len(names[a]) * len(names[b]) for a, b in graph.edges()), EDGES, "edges"
-    )
+    check_limit("The renamed graph", sum(len(names[a]) * len(names[b]) for a, b in graph.edges()), EDGES, "edges")
     result = nx.DiGraph() if graph.is_directed() else nx.Graph()
     result.add_nodes_from((name, marks) for node, marks in graph.nodes(data=True) for name in names[node])
     result.add_edges_from(edge for a, b in graph.edges() for edge in product(names[a], names[b]))
@@ -86,16 +84,12 @@ def _read_sif(path: Location) -> Any:
         if not cells or cells[0].startswith("#"):
             continue
         if len(cells) == 2:
-            raise InputError(
-                f"{path}, line {number}: SIF has a source, an interaction and targets, or one name."
-            )
+            raise InputError(f"{path}, line {number}: SIF has a source, an interaction and targets, or one name.")
         check_limit(str(path), edges := edges + max(1, len(cells) - 2), EDGES, "edges")
         graph.add_node(cells[0])
         graph.add_edges_from((cells[0], target) for target in cells[2:])
     if len(graph) > 1 and not graph.number_of_edges():
-        raise InputError(
-            f"{path} has no edges. SIF separates {listed(graph, 1)} by tabs or spaces, nothing else."
-        )
+        raise InputError(f"{path} has no edges. SIF separates {listed(graph, 1)} by tabs or spaces, nothing else.")
     return graph
 
 
@@ -118,9 +112,7 @@ def _read_edge_list(path: Location) -> Any:
     check_limit(str(path), len(rows), EDGES, "edges")
     header, row_names = rows[0].cells, _has_row_names(rows)
     if len(rows) > 2 and header[1 - len(rows) :] == [row.cells[0] for row in rows[1:]]:
-        raise InputError(
-            f"{path} is an adjacency matrix. Save it as an edge list: a source and a target a line."
-        )
+        raise InputError(f"{path} is an adjacency matrix. Save it as an edge list: a source and a target a line.")
     if ends := _named_ends(header):
         shift = row_names and bool(header[0]) and len(rows[1].cells) > len(header)
         (source, target), rows = (end + shift for end in ends), rows[1:]
@@ -135,9 +127,7 @@ def _read_edge_list(path: Location) -> Any:
         if cells == header and ends:
             continue
         if not first or (not second and re.search(r"[\s,;]", first)):
-            raise InputError(
-                f"{path}, line {line}: expected a source and a target, and found {listed(cells)}."
-            )
+            raise InputError(f"{path}, line {line}: expected a source and a target, and found {listed(cells)}.")
         graph.add_edge(first, second) if second else graph.add_node(first)
     if len(graph) > 1 and not graph.number_of_edges():
         raise InputError(f"{path} has one column. An edge list has two, the source and the target.")

@@ -75,9 +75,7 @@ def _graphml(root: Element, name: str) -> Any:
     default = all(graph.get("edgedefault") != "undirected" for graph in root.iter("graph"))
     directed = all(edge.get("directed", str(default)).lower() in ("true", "1") for edge in edges)
     graph = nx.empty_graph(names.values(), nx.DiGraph if directed else nx.Graph)
-    graph.add_nodes_from(
-        (names[n] for n in nodes if nodes[n].get("latent", "").lower() == "true"), latent=True
-    )
+    graph.add_nodes_from((names[n] for n in nodes if nodes[n].get("latent", "").lower() == "true"), latent=True)
     graph.add_edges_from((names[edge.attrib["source"]], names[edge.attrib["target"]]) for edge in edges)
     return graph
 
@@ -86,9 +84,7 @@ def _kgml(root: Element, name: str) -> Any:
     """Each relation joins every gene of one entry to every gene of the other. `hsa:2099` becomes `2099`."""
     entries = {entry.attrib["id"]: entry for entry in root.iterfind("entry")}
     genes = {
-        key: [gene.rpartition(":")[2] for gene in entry.attrib["name"].split()]
-        if entry.get("type") == "gene"
-        else []
+        key: [gene.rpartition(":")[2] for gene in entry.attrib["name"].split()] if entry.get("type") == "gene" else []
         for key, entry in entries.items()
     }
     if not any(genes.values()):
@@ -102,10 +98,7 @@ def _kgml(root: Element, name: str) -> Any:
         parts = entries[key].iterfind("component")
         return genes[key] + [gene for part in parts for gene in members(part.attrib["id"], depth + 1)]
 
-    ends = [
-        [members(relation.attrib[end]) for end in ("entry1", "entry2")]
-        for relation in root.iterfind("relation")
-    ]
+    ends = [[members(relation.attrib[end]) for end in ("entry1", "entry2")] for relation in root.iterfind("relation")]
     check_limit(name, sum(len(first) * len(second) for first, second in ends), EDGES, "edges")
     graph.add_edges_from(edge for pair in ends for edge in product(*pair))
     if others := sum(not all(pair) for pair in ends):

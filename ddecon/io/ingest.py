@@ -3,8 +3,8 @@
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from ddecon.io.labels import free_name
 from ddecon.io.inputs import Matrices, Samples, feature_labels, make_options, matched_stream, open_parts
+from ddecon.io.labels import free_name
 from ddecon.io.paths import Location
 from ddecon.io.store import MATRIX, StoreWriter, new_store
 from ddecon.io.stream import Stream, values_of

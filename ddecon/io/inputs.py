@@ -43,9 +43,7 @@ def make_options(
     if decimal is not None:
         check_choice("decimal mark", decimal, ".,")
     table = None if samples is None else SampleTable(samples)
-    return Options(
-        table, samples_in, decimal, layer, current().scratch if scratch is None else os.fspath(scratch)
-    )
+    return Options(table, samples_in, decimal, layer, current().scratch if scratch is None else os.fspath(scratch))
 
 
 def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, Part]]:
@@ -72,11 +70,7 @@ def _open(item: Any, options: Options) -> Part:
     filesystem, inner = locate(item)
     if filesystem.isdir(inner):
         root = store.read_root(item)
-        return (
-            store.open_matrix(item, root)
-            if root and store.is_intact(root)
-            else containers.open_zarr(item, options)
-        )
+        return store.open_matrix(item, root) if root and store.is_intact(root) else containers.open_zarr(item, options)
     start = signature(item)
     if start.startswith(b"\x89HDF"):
         return containers.open_h5ad(item, options)
@@ -115,11 +109,7 @@ def feature_labels(pieces: list[pa.Table]) -> pa.Table:
         raise InputError(f"The files' annotation columns do not agree: {error}") from error
     for at, name in enumerate(labels.column_names):
         column = labels.column(at)
-        if (
-            column.type == pa.string()
-            and name.lower() in _POSITIONS
-            and pc.all(pc.utf8_is_digit(column)).as_py()
-        ):
+        if column.type == pa.string() and name.lower() in _POSITIONS and pc.all(pc.utf8_is_digit(column)).as_py():
             labels = labels.set_column(at, name, column.cast(pa.float64()).cast(pa.int64(), safe=False))
     return labels
 
@@ -129,13 +119,9 @@ def _stream_of(name: str, y: xr.DataArray, options: Options) -> Stream:
     if isinstance(source, containers.ZarrMatrix):
         blocks = tiled_blocks(source.tile, labels, width, source.chunks, options.scratch)
     elif source:
-        blocks = tiled_blocks(
-            lambda *index: source[index], labels, width, (source.rows, width), options.scratch
-        )
+        blocks = tiled_blocks(lambda *index: source[index], labels, width, (source.rows, width), options.scratch)
     else:
-        blocks = tiled_blocks(
-            lambda *index: y.variable[index].values, labels, width, y.data.chunksize, options.scratch
-        )
+        blocks = tiled_blocks(lambda *index: y.variable[index].values, labels, width, y.data.chunksize, options.scratch)
     return Stream(name, axis_table(y, "sample", text_ids=True), blocks, y.attrs.get("transform"))
 
 

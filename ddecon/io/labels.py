@@ -25,9 +25,7 @@ def axis_table(y: xr.DataArray | xr.Dataset, dim: Any, *, text_ids: bool = False
         for name, variable in y.coords.variables.items()
         if variable.dims == (dim,) and name != dim
     }
-    return pd.DataFrame(
-        columns, pd.Index(data_of(y[dim].variable)).astype(str) if text_ids else y.get_index(dim)
-    )
+    return pd.DataFrame(columns, pd.Index(data_of(y[dim].variable)).astype(str) if text_ids else y.get_index(dim))
 
 
 def free_name(name: str, dim: str, taken: Any) -> str:
@@ -45,15 +43,13 @@ def data_of(variable: xr.Variable) -> Any:
     values = values.astype(str) if values.dtype.kind == "S" else values
     values = values.astype(object) if values.dtype.kind in "UT" else values
     if "categories" in variable.attrs:
-        return pd.Categorical(
-            values, list(dict.fromkeys([*variable.attrs["categories"], *values[pd.notna(values)]]))
-        )
+        return pd.Categorical(values, list(dict.fromkeys([*variable.attrs["categories"], *values[pd.notna(values)]])))
     return values
 
 
 def uncategorised(values: Any) -> tuple[Any, dict[str, Any]]:
     """A Categorical as text and an attribute that lists its categories, since Dask cannot chunk one."""
     if not isinstance(values, pd.Categorical):
-        return values, {}
+        return np.asarray(values), {}
     values = values.rename_categories(str)
     return np.asarray(values, object), {"categories": values.categories.tolist()}

@@ -153,9 +153,7 @@ class Output:
         record = self._read_json(f"{self.root}/{RECORD}") if RECORD in names else {}
         finished = record.get("format") == RECORD_FORMAT["format"]
         if finished and not self.overwrite:
-            raise InputError(
-                f"{self.place} holds finished results. Add --overwrite, or choose another --out."
-            )
+            raise InputError(f"{self.place} holds finished results. Add --overwrite, or choose another --out.")
         visible = sorted(name for name in names if not name.startswith("."))
         if visible and not finished and (RECORD in names or _WORK not in names):
             raise InputError(
@@ -168,9 +166,7 @@ class Output:
 
     def _check_free(self, name: str) -> None:
         if self._holds_input(name):
-            raise InputError(
-                f"This run would replace its own input, {self.place}/{name}. Choose another --out."
-            )
+            raise InputError(f"This run would replace its own input, {self.place}/{name}. Choose another --out.")
         if name not in self._owned and self.fs.exists(f"{self.root}/{name}"):
             raise InputError(
                 f"{self.place}/{name} is in the way, and is not an output of the last run there. "
@@ -212,9 +208,7 @@ class Output:
             try:
                 self.fs.makedirs(path, exist_ok=True)
             except (PermissionError, NotADirectoryError) as error:
-                raise InputError(
-                    f"Cannot write {self.place}: {error.strerror}. Choose another --out."
-                ) from error
+                raise InputError(f"Cannot write {self.place}: {error.strerror}. Choose another --out.") from error
 
     def _prune(self, *folders: str) -> None:
         """Remove those of the folders that are empty."""

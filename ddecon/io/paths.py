@@ -85,11 +85,7 @@ def _breaking_point(file: Any) -> tuple[int, int]:
         while piece := file.read1(1 << 16):
             _, ended, last = piece.rpartition(b"\n")
             tabs, commas = (0, 0) if ended else (tabs, commas)
-            line, tabs, commas = (
-                line + piece.count(b"\n"),
-                tabs + last.count(b"\t"),
-                commas + last.count(b","),
-            )
+            line, tabs, commas = (line + piece.count(b"\n"), tabs + last.count(b"\t"), commas + last.count(b","))
     return line, (tabs or commas) + 1
 
 

@@ -75,9 +75,7 @@ def _collected(stream: Stream, scratch: str | None) -> xr.DataArray:
             return _through_store(replace(stream, blocks=chain(_drained(held), stream.blocks)), scratch)
     features = frame_of(feature_labels([block.labels for block in held]))
     values = np.concatenate([block.values for block in held])
-    return labelled(
-        values, features, stream.columns, {"transform": stream.transform} if stream.transform else {}
-    )
+    return labelled(values, features, stream.columns, {"transform": stream.transform} if stream.transform else {})
 
 
 def _drained(blocks: list[Block]) -> Iterator[Block]:
@@ -88,9 +86,7 @@ def _drained(blocks: list[Block]) -> Iterator[Block]:
 def _through_store(stream: Stream, scratch: str | None) -> xr.DataArray:
     folder = tempfile.mkdtemp(prefix="ddecon-", dir=scratch)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    log.warning(
-        f"{stream.name} is large, so it goes through a scratch store; `ddecon ingest` would keep one."
-    )
+    log.warning(f"{stream.name} is large, so it goes through a scratch store; `ddecon ingest` would keep one.")
     # Inside the folder, which only this user can enter.
     with new_store(path := f"{folder}/matrix.zarr", MATRIX) as writer:
         write_stream(stream, writer)

@@ -24,9 +24,7 @@ log = logging.getLogger(__name__)
 _ID_NAME = re.compile(r"#?(sample([ _.]?(id|name))?|i?id|geo_accession)", re.IGNORECASE)
 #: Digits that would not survive as a number: 007, or a long barcode.
 _LABEL = re.compile(r"0\d+|[-+]?\d{16,}")
-_LABEL_NAME = re.compile(
-    r"#?([fi]id|slide|sentrix[ _.]?(id|barcode)(_a)?|sample[ _.]?(id|name))", re.IGNORECASE
-)
+_LABEL_NAME = re.compile(r"#?([fi]id|slide|sentrix[ _.]?(id|barcode)(_a)?|sample[ _.]?(id|name))", re.IGNORECASE)
 
 
 class SampleTable:
@@ -101,9 +99,7 @@ class SampleTable:
         return frame
 
 
-def match_samples(
-    name: str, own: pd.DataFrame, table: SampleTable | None
-) -> tuple[Ints | None, pd.DataFrame]:
+def match_samples(name: str, own: pd.DataFrame, table: SampleTable | None) -> tuple[Ints | None, pd.DataFrame]:
     """The positions of the samples to keep (`None` for all), and their covariates, in the matrix's order."""
     check_unique(name, own.index)
     own = _plain(own)
@@ -205,8 +201,7 @@ def _is_ambiguous(name: str, numbers: list[str]) -> bool:
     both = any("." in cell for cell in marked) and any("," in cell for cell in marked)
     if both or (marked and hundreds and all(re.fullmatch(r"-?[1-9]\d?[.,]\d{3}", cell) for cell in marked)):
         log.warning(
-            f"The column {name!r} is kept as text, since {marked[0]!r} may have a thousands separator; "
-            "save it without."
+            f"The column {name!r} is kept as text, since {marked[0]!r} may have a thousands separator; save it without."
         )
         return True
     return False

@@ -50,9 +50,7 @@ class StoreWriter:
         make_folder(filesystem, f"{inner}/{key}")
         return f"{self.url}/{key}"
 
-    def add(
-        self, name: str, dims: Sequence[Any], values: Any, attrs: Any = (), *, label: bool = True
-    ) -> None:
+    def add(self, name: str, dims: Sequence[Any], values: Any, attrs: Any = (), *, label: bool = True) -> None:
         """Write a coordinate, or without `label` a data variable, from a NumPy, pandas or Arrow array."""
         values, levels = uncategorised(values)
         key, attrs = self._key(name, is_index=list(dims) == [name]), dict(attrs) | levels
@@ -60,9 +58,7 @@ class StoreWriter:
             attrs["ddecon_name"] = name
         shape = values.shape if isinstance(values, np.ndarray) else (len(values),)
         if not isinstance(values, pa.ChunkedArray) and values.dtype.kind not in "biuf":
-            values = arrow_column(
-                pd.Series(np.ravel(values), dtype=None if values.dtype.kind in "mM" else object)
-            )
+            values = arrow_column(pd.Series(np.ravel(values), dtype=None if values.dtype.kind in "mM" else object))
         if isinstance(values, np.ndarray) or values.type != pa.string():
             values = np.asarray(values)
             values = (values.astype(float) if values.dtype == object else values).reshape(shape)
@@ -74,9 +70,7 @@ class StoreWriter:
             values = values if len(shape) == 1 else np.asarray(values).reshape(shape)
         folder, height = self.folder(key), chunk_rows(shape, dtype)
         for index, start in enumerate(range(0, shape[0] if shape else 1, height) if all(shape) else ()):
-            write_chunk(
-                folder, index, np.asarray(values[start : start + height] if shape else values), height
-            )
+            write_chunk(folder, index, np.asarray(values[start : start + height] if shape else values), height)
         self.documents[key] = describe(shape, dtype, [str(dim) for dim in dims], attrs)
         self._coordinates += [key] if label else []
 
@@ -192,18 +186,14 @@ def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) ->
             inputs = [TaskRef(key) for key in keys]
         jobs = [(start // height, block) for start, block in zip(starts, inputs, strict=True)]
         with using(checkpoints=None):  # a resumed run must write every chunk again
-            written = run_tasks(
-                "write", _write_chunks, jobs, store.folder(MATRIX), height, dtype, needs=graph
-            )
+            written = run_tasks("write", _write_chunks, jobs, store.folder(MATRIX), height, dtype, needs=graph)
         store.describe_matrix(y.shape, dtype, list(chain.from_iterable(written)), y.attrs)
         store.add_variables(y.coords.variables, label=True)
 
 
 def _write_chunks(first: int, block: Any, folder: str, height: int, dtype: np.dtype[Any]) -> list[int]:
     values = np.asarray(block() if callable(block) else block, dtype)
-    return [
-        write_chunk(folder, first + i, chunk, height) for i, chunk in enumerate(regrouped([values], height))
-    ]
+    return [write_chunk(folder, first + i, chunk, height) for i, chunk in enumerate(regrouped([values], height))]
 
 
 def write_result(dataset: xr.Dataset, path: Location, *, overwrite: bool = False) -> None:
@@ -219,13 +209,9 @@ def open_result(path: Location) -> xr.Dataset:
     inside = f"{absolute(path)}/fit.zarr"
     root = read_root(path) or read_root(path := inside)
     if not root or root["attributes"].get("ddecon_kind") != "result" or not is_intact(root):
-        raise InputError(
-            f"{path} is not a result as ddecon wrote it. Give the output folder of `ddecon fit`."
-        )
+        raise InputError(f"{path} is not a result as ddecon wrote it. Give the output folder of `ddecon fit`.")
     coords, data = _load(path, root)
-    attrs = {
-        k: v for k, v in root["attributes"].items() if not k.startswith("ddecon_") and k != "coordinates"
-    }
+    attrs = {k: v for k, v in root["attributes"].items() if not k.startswith("ddecon_") and k != "coordinates"}
     return xr.Dataset(data, coords, attrs)
 
 
@@ -251,9 +237,7 @@ def read_root(path: Location) -> Document | None:
             raise InputError(f"{path} is incomplete: its writing has not finished. Write it again.") from None
         return None
     if version != FORMAT:
-        raise InputError(
-            f"{path} has store format {version}, and this ddecon reads {FORMAT}. Upgrade ddecon."
-        )
+        raise InputError(f"{path} has store format {version}, and this ddecon reads {FORMAT}. Upgrade ddecon.")
     return dict(root)
 
 
@@ -274,9 +258,7 @@ def _load(path: Location, root: Document) -> tuple[dict[str, xr.Variable], dict[
             if values.dtype == object and attrs.pop("missing_value", None) == "":
                 values[values == ""] = np.nan
             name = attrs.pop("ddecon_name", key)
-            (coords if key in labels else data)[name] = xr.Variable(
-                document["dimension_names"], values, attrs
-            )
+            (coords if key in labels else data)[name] = xr.Variable(document["dimension_names"], values, attrs)
     return coords, data
 
 
@@ -292,13 +274,9 @@ def _check_target(path: Location, overwrite: bool) -> bool:
     if not root or not is_intact(root):
         raise InputError(f"{path} exists and is not a store that ddecon wrote. Choose another path.")
     if extra := names - {_ROOT, _INCOMPLETE, ".DS_Store", *root["consolidated_metadata"]["metadata"]}:
-        raise InputError(
-            f"{path} also holds {listed(sorted(extra))}, so it is not replaced. Choose another path."
-        )
+        raise InputError(f"{path} also holds {listed(sorted(extra))}, so it is not replaced. Choose another path.")
     if not overwrite:
-        raise InputError(
-            f"{path} exists. Replace it with --overwrite (overwrite=True), or choose another path."
-        )
+        raise InputError(f"{path} exists. Replace it with --overwrite (overwrite=True), or choose another path.")
     return True
 
 

@@ -18,9 +18,7 @@ from ddecon.io.limits import check_limit
 from ddecon.io.paths import Location, open_binary, signature
 
 MISSING = frozenset({"", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
-NUMBER = re.compile(
-    r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII
-)
+NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 XLSX = b"PK\x03\x04"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SNIFFED_BYTES = 1 << 20
@@ -190,9 +188,7 @@ def _sheet_rows(path: Location) -> Iterator[tuple[int, list[str]]]:
 
 def _holds_table(sheet: Any) -> bool:
     sheet.reset_dimensions()
-    filled = [
-        sum(value is not None for value in row) for row in sheet.iter_rows(max_row=30, values_only=True)
-    ]
+    filled = [sum(value is not None for value in row) for row in sheet.iter_rows(max_row=30, values_only=True)]
     return bool(sheet.sheet_state == "visible") and sum(count > 1 for count in filled) > 2
 
 

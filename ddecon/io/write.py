@@ -58,9 +58,7 @@ def _text(cells: Any, separator: str) -> Any:
     formula = pc.match_substring_regex(cells, _FORMULA)
     if pc.any(formula).as_py():
         example = cells.filter(formula)[0].as_py()
-        log.warning(
-            f"Text such as {example!r} is written after an apostrophe, so that no spreadsheet runs it."
-        )
+        log.warning(f"Text such as {example!r} is written after an apostrophe, so that no spreadsheet runs it.")
         cells = pc.if_else(formula, pc.binary_join_element_wise("'", cells, ""), cells)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(cells, special), quoted, cells)

@@ -98,9 +98,7 @@ def _project(s: Floats, given: Ints) -> Floats:
 
 
 @jit
-def _extend(
-    s: Floats, along: Floats, nodes: Ints, extra: int, end: int, factor: Floats, scale: Floats
-) -> None:
+def _extend(s: Floats, along: Floats, nodes: Ints, extra: int, end: int, factor: Floats, scale: Floats) -> None:
     """Carry the Cholesky factor on over the first `extra` nodes; `scale` gets one over each residual SD."""
     for i in range(end):
         u = nodes[i]

@@ -17,9 +17,7 @@ def moderate(variance: Floats, df: Floats, trend: Floats | None = None) -> tuple
     if len(variance) < _FEWEST:
         return variance, df
     halves, which = np.unique(df / 2, return_inverse=True)
-    logs = (
-        np.log(np.maximum(variance, 1e-5 * np.median(variance))) - (digamma(halves) - np.log(halves))[which]
-    )
+    logs = np.log(np.maximum(variance, 1e-5 * np.median(variance))) - (digamma(halves) - np.log(halves))[which]
     centre, parameters = logs.mean(), 1
     if trend is not None and len(variance) >= 10 * _FEWEST:
         # A polynomial in the quantile is flat where features are few, as a natural spline would be.

@@ -19,9 +19,7 @@ def adjust_pvalues(pvalues: Floats, method: str = "BH") -> Floats:
     scaled = pvalues[order] * (count / rank if method in ("BH", "BY") else rank[::-1])
     if method == "BY":
         scaled *= np.sum(1 / rank)
-    monotone = (
-        np.maximum.accumulate(scaled) if method == "holm" else np.minimum.accumulate(scaled[::-1])[::-1]
-    )
+    monotone = np.maximum.accumulate(scaled) if method == "holm" else np.minimum.accumulate(scaled[::-1])[::-1]
     adjusted = np.full(len(pvalues), np.nan)
     adjusted[order] = np.minimum(monotone, 1.0)
     return adjusted

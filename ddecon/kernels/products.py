@@ -17,9 +17,7 @@ Term = tuple[Floats, dict[str, Any]]
 _CACHED_VALUES = 1 << 16
 
 
-def residuals(
-    block: Floats, basis: Floats, fill: Floats, dtype: DTypeLike, weight: Floats, broken: Bools
-) -> Floats:
+def residuals(block: Floats, basis: Floats, fill: Floats, dtype: DTypeLike, weight: Floats, broken: Bools) -> Floats:
     """The rows of M whose weight is not zero."""
     kept = np.flatnonzero(weight)
     out = np.empty((len(kept), block.shape[1]), dtype)
@@ -35,9 +33,7 @@ def residuals(
     return out
 
 
-def gram(
-    block: Floats, basis: Floats, fill: Floats, dtype: DTypeLike, *, weight: Floats, broken: Bools
-) -> Term:
+def gram(block: Floats, basis: Floats, fill: Floats, dtype: DTypeLike, *, weight: Floats, broken: Bools) -> Term:
     """MᵀM, multiplied in `dtype` and summed in float64."""
     rows = residuals(block, basis, fill, dtype, weight, broken)
     return (rows.T @ rows).astype(np.float64, copy=False), {}
@@ -62,13 +58,7 @@ def null_grams(
 
 
 def null_times(
-    block: Floats,
-    basis: Floats,
-    fill: Floats,
-    seed: int,
-    permutations: Sequence[int],
-    vectors: Floats,
-    **by_row: Any,
+    block: Floats, basis: Floats, fill: Floats, seed: int, permutations: Sequence[int], vectors: Floats, **by_row: Any
 ) -> Term:
     """Vᵀ·MᵀM for each shuffle and its own V."""
     out = np.empty_like(vectors)

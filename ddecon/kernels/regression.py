@@ -11,9 +11,7 @@ from ddecon.arrays import Bools, Floats
 _CANCELLED = 1e-5
 
 
-def regress(
-    block: Floats, basis: Floats, contrasts: Floats | None = None
-) -> tuple[Any, dict[str, NDArray[Any]]]:
+def regress(block: Floats, basis: Floats, contrasts: Floats | None = None) -> tuple[Any, dict[str, NDArray[Any]]]:
     """Regress each row on its observed samples, in float64.
 
     Returns the number of gaps in each sample, and by row: `coef`, `rss`, `n` (observed samples) and `df`

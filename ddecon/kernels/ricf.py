@@ -44,9 +44,7 @@ def fit_paths(s: Floats, parents: Bools, spouses: Bools, tolerance: float = 1e-8
     return Paths(model[0], model[1], most, False)
 
 
-def coefficient_variances(
-    paths: Paths, implied: Floats, parents: Bools, spouses: Bools, nodes: Ints
-) -> Floats:
+def coefficient_variances(paths: Paths, implied: Floats, parents: Bools, spouses: Bools, nodes: Ints) -> Floats:
     """n times the variances of the effects on `nodes`, a connected set of spouses, row by row.
 
     They come from Fisher's information, with the covariances profiled out. It is block-diagonal in such sets.
@@ -57,9 +55,7 @@ def coefficient_variances(
     first, second = np.nonzero(np.triu(spouses[within]) | np.eye(len(nodes), dtype=bool))
     # How much of each error reaches each source.
     reach = np.linalg.solve(np.eye(len(implied)) - paths.b, np.eye(len(implied))[:, nodes])[sources]
-    cross = (
-        inverse[np.ix_(first, targets)] * reach.T[second] + inverse[np.ix_(second, targets)] * reach.T[first]
-    )
+    cross = inverse[np.ix_(first, targets)] * reach.T[second] + inverse[np.ix_(second, targets)] * reach.T[first]
     nuisance = np.empty((len(first), len(first)))
     for row, (a, b) in enumerate(zip(first, second, strict=True)):
         nuisance[row] = inverse[a, first] * inverse[b, second] + inverse[a, second] * inverse[b, first]

@@ -11,9 +11,7 @@ _MOST_PASSES = 300
 
 
 @jit
-def constrained_sweep(
-    w: Floats, s: Floats, starts: Ints, neighbours: Ints, beta: Floats, relax: float
-) -> float:
+def constrained_sweep(w: Floats, s: Floats, starts: Ints, neighbours: Ints, beta: Floats, relax: float) -> float:
     """One sweep of algorithm 17.1 in Hastie, Tibshirani and Friedman (2009), with over-relaxation.
 
     `beta` gets each node's regression on its neighbours. Along a column, det W is a quadratic, so any `relax`
@@ -64,9 +62,7 @@ def lasso_sweep(w: Floats, s: Floats, allowed: Bools, beta: Floats, penalty: flo
 
 
 @jit
-def _add_violators(
-    target: Floats, column: Floats, allowed: Bools, bound: float, working: Ints, count: int
-) -> int:
+def _add_violators(target: Floats, column: Floats, allowed: Bools, bound: float, working: Ints, count: int) -> int:
     """Append the entries outside the bound, or the worst of them if they would swamp the working set."""
     gaps = np.empty(len(target))
     for k in range(len(target)):

@@ -54,9 +54,7 @@ def rank_normal(values: Floats) -> Floats:
     new = np.ones(values.shape, bool)
     np.not_equal(ranked[:, 1:], ranked[:, :-1], out=new[:, 1:])
     first = np.maximum.accumulate(np.where(new, place, 0), axis=1)
-    last = np.minimum.accumulate(np.where(np.roll(new, -1, axis=1), place, len(place))[:, ::-1], axis=1)[
-        :, ::-1
-    ]
+    last = np.minimum.accumulate(np.where(np.roll(new, -1, axis=1), place, len(place))[:, ::-1], axis=1)[:, ::-1]
     observed = np.count_nonzero(~np.isnan(values), axis=1, keepdims=True)
     scores = ndtri((first + last + 2) / (2 * (observed + 1)))
     np.put_along_axis(values, order, np.where(np.isfinite(ranked), scores, ranked), axis=1)
@@ -88,9 +86,7 @@ def tmm_factors(counts: Floats, totals: Floats) -> Floats:
     counts = np.asfortranarray(counts)  # each sample is taken in turn
     # The reference is the most typical sample. Square roots keep a few large counts from deciding that.
     upper = np.array([np.quantile(np.nan_to_num(column), 0.75) for column in counts.T]) / totals
-    typical = (
-        np.abs(upper - upper.mean()).argmin() if np.median(upper) else np.nansum(np.sqrt(counts), 0).argmax()
-    )
+    typical = np.abs(upper - upper.mean()).argmin() if np.median(upper) else np.nansum(np.sqrt(counts), 0).argmax()
     reference, size = counts[:, typical].astype(float), totals[typical]
     logs = np.zeros(len(totals))
     for sample, total in enumerate(totals):

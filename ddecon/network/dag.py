@@ -33,9 +33,7 @@ class Edits:
 
     def table(self) -> pd.DataFrame:
         """Both in one table, in which a node is a `source` with no `target`."""
-        rows = [("node", node, None, why) for node, why in self.nodes] + [
-            ("edge", *edge) for edge in self.edges
-        ]
+        rows = [("node", node, None, why) for node, why in self.nodes] + [("edge", *edge) for edge in self.edges]
         return pd.DataFrame(rows, columns=["kind", "source", "target", "reason"])
 
 
@@ -73,9 +71,7 @@ def as_graph(graph: Graph, id_map: IdMap = None, *, directed: bool = True) -> An
     if not isinstance(graph, nx.Graph):
         raise InputError(f"The graph must be a networkx graph or a path, not {type(graph).__name__}.")
     if directed and not graph.is_directed():
-        raise InputError(
-            "The graph is undirected. A pathway needs to say which end of each edge is the cause."
-        )
+        raise InputError("The graph is undirected. A pathway needs to say which end of each edge is the cause.")
     if not all(type(node) is str for node in graph):
         graph = nx.relabel_nodes(graph, str)
     if id_map is None:
@@ -104,9 +100,7 @@ def make_dag(graph: Any, dropped: Mapping[str, str], correlation: Callable[[], F
     return Dag(names, np.delete(sources, closing), np.delete(targets, closing), latent, edits)
 
 
-def _weakest_of_cycles(
-    sources: Ints, targets: Ints, names: list[str], correlation: Callable[[], Floats]
-) -> Ints:
+def _weakest_of_cycles(sources: Ints, targets: Ints, names: list[str], correlation: Callable[[], Floats]) -> Ints:
     adjacency = coo_array((np.ones(len(sources)), (sources, targets)), shape=(len(names),) * 2)
     _, labels = connected_components(adjacency, connection="strong")
     cyclic = np.flatnonzero(labels[sources] == labels[targets])

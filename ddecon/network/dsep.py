@@ -100,13 +100,9 @@ def basis_tests(
     skipped, singular = pairs - len(columns["r"]), int(np.isnan(columns["r"]).sum())
     tested = pairs - skipped - singular
     if skipped:
-        log.warning(
-            f"Skipped {skipped:,} of {pairs:,} pairs, which have more than {cmax} parents between them."
-        )
+        log.warning(f"Skipped {skipped:,} of {pairs:,} pairs, which have more than {cmax} parents between them.")
     if singular:
-        log.warning(
-            f"{singular:,} tests are singular: the parents determine a node, or too few samples remain."
-        )
+        log.warning(f"{singular:,} tests are singular: the parents determine a node, or too few samples remain.")
     log_p = log_chi2_tail(statistic, 2 * tested) if tested else 0.0
     counts = {"pairs": pairs, "tested": tested, "skipped": skipped, "singular": singular, "cmax": cmax}
     overall = {"statistic": statistic, "df": 2 * tested, "pvalue": float(np.exp(log_p))}
@@ -139,9 +135,7 @@ def _families(by_node: list[list[int]], cmax: int) -> tuple[Lists, Lists]:
 
 
 def _lists(lists: list[Any]) -> Lists:
-    return Lists(
-        np.cumsum([0, *map(len, lists)]), np.array([item for row in lists for item in row], np.int64)
-    )
+    return Lists(np.cumsum([0, *map(len, lists)]), np.array([item for row in lists for item in row], np.int64))
 
 
 def _batches(parents: Lists, members: Lists, rereads: int) -> list[tuple[int, int]]:
@@ -200,7 +194,5 @@ def _batch(
     distance, slack = np.arctanh(np.minimum(np.abs(r), 1 - 1e-16)), np.arctanh(tolerance)
     near = scale * (slack - distance)
     pvalue = np.minimum(ndtr(near) + ndtr(scale * (-slack - distance)), 1)
-    log_p = np.log(pvalue[pvalue > 0]).sum() + np.sum(
-        log_ndtr(near[pvalue == 0]) + np.log(2) * (not tolerance)
-    )
+    log_p = np.log(pvalue[pvalue > 0]).sum() + np.sum(log_ndtr(near[pvalue == 0]) + np.log(2) * (not tolerance))
     return columns | {"r": r.clip(-1, 1), "pvalue": pvalue, "log_p": [log_p]}

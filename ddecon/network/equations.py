@@ -76,9 +76,7 @@ def with_covariances(values: Floats, absent: Bools | None, parents: Bools, spous
     s, amount = covariance(standard), 0.0
     if is_singular(s, n):
         s, amount = shrunk(s, standard, parents | parents.T | spouses)
-        log.warning(
-            f"The correlation matrix is singular, so it was shrunk by {amount:.3g} to fit the covariances."
-        )
+        log.warning(f"The correlation matrix is singular, so it was shrunk by {amount:.3g} to fit the covariances.")
     paths = remembered("covariances", lambda: fit_paths(s, parents, spouses), s)
     if not paths.converged:
         log.warning(f"The fit with covariances did not converge in {paths.iterations:,} sweeps.")
@@ -89,13 +87,9 @@ def with_covariances(values: Floats, absent: Bools | None, parents: Bools, spous
             log.warning(f"{len(nodes):,} nodes are joined by too many covariances to have standard errors.")
         elif len(targets):
             try:
-                variances[nodes[targets], sources] = coefficient_variances(
-                    paths, implied, parents, spouses, nodes
-                )
+                variances[nodes[targets], sources] = coefficient_variances(paths, implied, parents, spouses, nodes)
             except np.linalg.LinAlgError:
-                log.warning(
-                    f"The data does not settle the covariances of {len(nodes):,} nodes: no standard errors."
-                )
+                log.warning(f"The data does not settle the covariances of {len(nodes):,} nodes: no standard errors.")
     seen = np.full(len(s), n) if absent is None else n - (csr_array(parents) @ absent | absent).sum(axis=1)
     df = seen - 1.0 - parents.sum(axis=1)
     # As in a regression on the parents and the spouses' errors, each of them costs a degree of freedom.

@@ -15,9 +15,7 @@ def fit_indices(s: Floats, implied: Floats, samples: int, df: int) -> dict[str, 
     deviance = np.nan
     if not is_singular(s, samples) and not is_singular(implied, samples):
         root = cho_factor(implied)
-        discrepancy = (
-            2 * np.log(np.diag(root[0])).sum() - np.linalg.slogdet(s)[1] + np.trace(cho_solve(root, s))
-        )
+        discrepancy = 2 * np.log(np.diag(root[0])).sum() - np.linalg.slogdet(s)[1] + np.trace(cho_solve(root, s))
         deviance = samples * max(discrepancy - p, 0.0)
     ratio = deviance / df if df else np.nan
     rmsea = np.sqrt(np.maximum(ratio - 1, 0) / (samples - 1)) if df else 0.0

@@ -38,18 +38,14 @@ def threads_for(nodes: int) -> AbstractContextManager[Any]:
 def sample_blocks(values: Floats) -> list[tuple[Floats]]:
     """Jobs of whole samples. None is smaller than a nodes × nodes matrix, which would cost more to send."""
     nodes, samples = values.shape
-    count = (
-        min(samples // max(nodes, _BLOCK_VALUES // nodes), 8 * resources().slots) if samples > nodes else 1
-    )
+    count = min(samples // max(nodes, _BLOCK_VALUES // nodes), 8 * resources().slots) if samples > nodes else 1
     return [(values[:, a:b],) for a, b in pairwise(np.linspace(0, samples, max(count, 1) + 1).astype(int))]
 
 
 def covariance(centred: Floats) -> Floats:
     """The covariance matrix of rows with mean zero."""
     jobs = sample_blocks(centred) if centred.size > _BLOCK_VALUES else [(centred,)]
-    gram: Floats = (
-        spread("correlate", _gram, jobs)[0][0] if len(jobs) == 1 else sum_tasks("correlate", _gram, jobs)[0]
-    )
+    gram: Floats = spread("correlate", _gram, jobs)[0][0] if len(jobs) == 1 else sum_tasks("correlate", _gram, jobs)[0]
     return np.asarray(gram / (centred.shape[1] - 1))
 
 

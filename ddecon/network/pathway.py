@@ -112,15 +112,11 @@ def load_pathway(
     reasons = dict(zip(names, faults.tolist(), strict=True))
     dropped = {node: why for node in graph if (why := reasons.get(node, "not in the matrix"))}
     if len(nodes.values) < 2:
-        raise InputError(
-            f"Fewer than two of the graph's nodes can be used. Left out: {_tally(dropped.values())}."
-        )
+        raise InputError(f"Fewer than two of the graph's nodes can be used. Left out: {_tally(dropped.values())}.")
     dag = make_dag(graph, dropped, lambda: nodes.correlation)
     for kind, edits in (("nodes", dag.edits.nodes), ("edges", dag.edits.edges)):
         if edits:
-            log.warning(
-                f"Left out {len(edits):,} of the graph's {kind}: {_tally(edit[-1] for edit in edits)}."
-            )
+            log.warning(f"Left out {len(edits):,} of the graph's {kind}: {_tally(edit[-1] for edit in edits)}.")
     return Pathway(dag, nodes, y, rows[faults == ""])
 
 
@@ -184,17 +180,11 @@ def _groups(y: xr.DataArray, name: str | None, case: Any, missing: Any) -> tuple
         return None, np.ones(y.sizes["sample"], bool)
     table = sample_table(y)
     if name not in table:
-        known = (
-            f"The samples have {listed(table, 20)}"
-            if len(table.columns)
-            else "Give a sample table (--samples)"
-        )
+        known = f"The samples have {listed(table, 20)}" if len(table.columns) else "Give a sample table (--samples)"
         raise InputError(f"There is no covariate {name!r} to take the groups from. {known}.")
     column = clean_covariates(table[[name]], missing, {})[name]
     codes, found = pd.factorize(column, sort=True)
-    levels = [
-        int(level) if isinstance(level, float) and level.is_integer() else level for level in found.tolist()
-    ]
+    levels = [int(level) if isinstance(level, float) and level.is_integer() else level for level in found.tolist()]
     if len(levels) != 2:
         raise InputError(
             f"The group {name!r} must have two levels, and has {len(levels)}: {listed(levels)}. If one "

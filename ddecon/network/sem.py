@@ -82,13 +82,9 @@ def sem(
     The others are as in `dsep`.
     """
     check_choice("correction", correction, CORRECTIONS)
-    pathway = load_pathway(
-        y, graph, group=group, case=case, missing=missing, id_map=id_map, transform=transform
-    )
+    pathway = load_pathway(y, graph, group=group, case=case, missing=missing, id_map=id_map, transform=transform)
     if (groups := pathway.nodes.groups) and case is None and isinstance(groups.case, str):
-        log.warning(
-            f"Differences are {groups.case!r} less {groups.control!r}; case (--case) turns them round."
-        )
+        log.warning(f"Differences are {groups.case!r} less {groups.control!r}; case (--case) turns them round.")
     spouses = None if bowfree is None else _spouses(pathway.dag, as_graph(bowfree, directed=False), id_map)
     with stage("fit"), threads_for(len(pathway.rows)):
         return _fit(pathway, spouses, correction)
@@ -162,13 +158,9 @@ def _node_table(dag: Dag, fit: Equations, targets: Ints, r2: Floats) -> pd.DataF
     status[targets[np.isnan(fit.estimable)]] = "collinear parents"
     status[np.isnan(fit.df)] = "no residual"
     if faulty := [name for name, state in zip(dag.names, status, strict=False) if state != "ok"]:
-        log.warning(
-            f"Some effects on {len(faulty):,} nodes cannot be estimated (see status): {listed(faulty)}."
-        )
+        log.warning(f"Some effects on {len(faulty):,} nodes cannot be estimated (see status): {listed(faulty)}.")
     columns = {"node": dag.names, "parents": np.bincount(dag.targets, minlength=p), "n": fit.n[:p]}
-    return pd.DataFrame(columns | {"r2": r2.round(14), "status": status[:p]})[~dag.latent].reset_index(
-        drop=True
-    )
+    return pd.DataFrame(columns | {"r2": r2.round(14), "status": status[:p]})[~dag.latent].reset_index(drop=True)
 
 
 def _inflation(pathway: Pathway) -> Floats:
@@ -195,11 +187,7 @@ def _differences(
         variance = variance * np.nan
     df = variance**2 / (control.se**4 / control.df[targets] + case.se**4 / case.df[targets])
     tests = _tested(case.estimable - control.estimable, np.sqrt(variance), df, correction)
-    columns = {
-        "beta_control": control.estimable,
-        "beta_case": case.estimable,
-        "difference": tests.pop("beta"),
-    }
+    columns = {"beta_control": control.estimable, "beta_case": case.estimable, "difference": tests.pop("beta")}
     return columns | {f"difference_{name}": column for name, column in tests.items()}
 
 
@@ -216,9 +204,7 @@ def _spouses(dag: Dag, bowfree: Any, id_map: IdMap) -> Bools | None:
     if not pairs:
         return None
     if len(place) > _MOST_COVARYING_NODES:
-        raise InputError(
-            f"Covariances are fitted for at most {_MOST_COVARYING_NODES:,} nodes, not {len(place):,}."
-        )
+        raise InputError(f"Covariances are fitted for at most {_MOST_COVARYING_NODES:,} nodes, not {len(place):,}.")
     spouses = np.zeros((len(place),) * 2, bool)
     spouses[tuple(np.array(pairs).T)] = True
     spouses |= spouses.T

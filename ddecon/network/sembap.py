@@ -115,9 +115,7 @@ def sembap(
     chosen = {name: columns[name][found] for name in ("a", "b", "r", "pvalue", "padj")}
     marks = pair_marks(chosen, len(dag.names))
     with threads_for(len(marks)):
-        fitted = remembered(
-            "estimate", lambda: estimate(pathway, method, marks, n_factors, penalty, gamma, seed)
-        )
+        fitted = remembered("estimate", lambda: estimate(pathway, method, marks, n_factors, penalty, gamma, seed))
     _remark(fitted.details, n_factors)
     if fitted.precision is not None and method != "lrps":
         if method == "glasso":
@@ -127,11 +125,7 @@ def sembap(
         data, latent = adjusted(pathway, fitted)
     sizes = {"nodes": len(dag.names), "edges": len(dag.sources), "samples": nodes.values.shape[1]}
     options = {"method": method, "alpha": alpha, "cmax": cmax, "group": group, "tolerance": tolerance}
-    options |= {
-        "correction": correction,
-        "transform": pathway.transform,
-        "seed": seed,
-    }
+    options |= {"correction": correction, "transform": pathway.transform, "seed": seed}
     precision, lowrank = (
         None if matrix is None else pd.DataFrame(matrix, dag.names, dag.names, copy=False)
         for matrix in (fitted.precision, fitted.lowrank)
@@ -158,13 +152,7 @@ def pair_marks(pairs: Columns, nodes: int) -> Bools:
 
 
 def estimate(
-    pathway: Pathway,
-    method: str,
-    bowfree: Bools,
-    n_factors: int | None,
-    penalty: float,
-    gamma: float,
-    seed: int,
+    pathway: Pathway, method: str, bowfree: Bools, n_factors: int | None, penalty: float, gamma: float, seed: int
 ) -> Adjustment:
     """Fit one method."""
     dag, nodes = pathway.dag, pathway.nodes
@@ -207,15 +195,11 @@ def adjusted(pathway: Pathway, fitted: Adjustment) -> tuple[xr.DataArray, list[s
 
 def _remark(details: dict[str, Any], n_factors: int | None) -> None:
     if amount := details.get("shrinkage"):
-        log.warning(
-            f"The correlations are singular or nearly so; the fit shrinks them by up to {amount:.3g}."
-        )
+        log.warning(f"The correlations are singular or nearly so; the fit shrinks them by up to {amount:.3g}.")
     if not details.get("converged", True):
         log.warning(f"The precision fit did not converge in {details['iterations']:,} iterations.")
     if n_factors is None and details.get("communities", 0) > details.get("factors", 0):
-        log.warning(
-            f"The samples allow {details['factors']} factors for {details['communities']} communities."
-        )
+        log.warning(f"The samples allow {details['factors']} factors for {details['communities']} communities.")
 
 
 def _mapped(block: Floats, sd: Floats, maps: list[Stretch | Series]) -> Floats:
@@ -236,9 +220,7 @@ def _labelled(pathway: Pathway, values: Floats, inflation: Floats | None = None)
     data = data.assign_coords(feature=np.array(pathway.dag.names, object)[order])
     if inflation is None or pathway.nodes.groups is None:
         return data
-    return data.assign_coords(inflation=("feature", inflation[order])).assign_attrs(
-        group=pathway.nodes.groups.name
-    )
+    return data.assign_coords(inflation=("feature", inflation[order])).assign_attrs(group=pathway.nodes.groups.name)
 
 
 def _count(pathway: Pathway, seed: int) -> int:
@@ -257,10 +239,7 @@ def _check_options(method: str, alpha: float, n_factors: Any, penalty: float | N
         raise InputError(f"n_factors (--factors) must be a whole number, 0 or more, not {n_factors!r}.")
     if penalty is not None and not 0 < penalty < np.inf:
         raise InputError(f"penalty must be above 0, and is {penalty}.")
-    uses = (
-        ("n_factors (--factors)", n_factors, ("glpc", "pc", "pcss")),
-        ("penalty", penalty, ("glasso", "lrps")),
-    )
+    uses = (("n_factors (--factors)", n_factors, ("glpc", "pc", "pcss")), ("penalty", penalty, ("glasso", "lrps")))
     for name, given, methods in uses:
         if given is not None and method not in methods:
             raise InputError(f"{name} is for the methods {', '.join(methods)}; {method} has no use for it.")

@@ -66,13 +66,9 @@ def _spectrum(nodes: Nodes) -> tuple[Floats, Floats]:
 
 
 def _largest_eigenvalue(matrix: Floats) -> float:
-    return float(
-        eigsh(matrix, 1, which="LA", v0=np.cos(np.arange(len(matrix))), return_eigenvectors=False)[0]
-    )
+    return float(eigsh(matrix, 1, which="LA", v0=np.cos(np.arange(len(matrix))), return_eigenvectors=False)[0])
 
 
 def _check_count(count: int, most: int) -> None:
     if count > most:
-        raise InputError(
-            f"{count} factors are more than this pathway and its samples allow. The most is {most}."
-        )
+        raise InputError(f"{count} factors are more than this pathway and its samples allow. The most is {most}.")

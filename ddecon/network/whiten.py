@@ -15,13 +15,7 @@ from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import stage
 from ddecon.kernels.communities import components
 from ddecon.kernels.lrps import split_precision
-from ddecon.kernels.precision import (
-    Precision,
-    fit_by_completion,
-    fit_by_sweeps,
-    graphical_lasso,
-    sweeps_are_cheaper,
-)
+from ddecon.kernels.precision import Precision, fit_by_completion, fit_by_sweeps, graphical_lasso, sweeps_are_cheaper
 from ddecon.kernels.roots import Series, Stretch, square_root
 from ddecon.network.moments import is_singular, shrunk
 from ddecon.network.pathway import Nodes, check_memory
@@ -90,11 +84,7 @@ def lrps(nodes: Nodes, penalty: float, gamma: float, tolerance: float = 1e-7) ->
         source = np.linalg.inv(split.sparse - split.lowrank) if singular else s
         root = _power(source, -0.5)
         factors, vectors = eigh(root @ _power(root @ split.sparse @ root, -0.5) @ root)
-    details = {
-        "penalty": penalty,
-        "gamma": gamma,
-        "rank": int(np.linalg.matrix_rank(split.lowrank, hermitian=True)),
-    }
+    details = {"penalty": penalty, "gamma": gamma, "rank": int(np.linalg.matrix_rank(split.lowrank, hermitian=True))}
     details |= _convergence([split])
     stretch = Stretch(np.arange(len(s)), vectors, factors)
     # Undoing S whitens in full. For a fitted covariance, the factor is what calibrates tests in simulation.
@@ -143,9 +133,7 @@ def _attempt(solve: Callable[[], Precision]) -> Precision | None:
     return fit if fit.converged and diagonal.min() > 0 and diagonal.max() < _LARGEST_PRECISION else None
 
 
-def _whitening(
-    nodes: Nodes, fits: list[tuple[Ints, Precision]], spent: Floats, details: dict[str, Any]
-) -> Adjustment:
+def _whitening(nodes: Nodes, fits: list[tuple[Ints, Precision]], spent: Floats, details: dict[str, Any]) -> Adjustment:
     """Multiplication by the symmetric root of each component's precision."""
     precision, maps = np.eye(len(spent)), []
     with stage("root"):

@@ -50,9 +50,7 @@ def note_if_coded(name: str, values: pd.Series) -> None:
 def _equals(values: pd.Series, value: object) -> pd.Series:
     """Compare as text and as numbers, since a command line gives `-9` as text."""
     number = pd.to_numeric(str(value), errors="coerce")
-    return (values.astype(str) == str(value)) | (
-        pd.to_numeric(values.astype(object), errors="coerce") == number
-    )
+    return (values.astype(str) == str(value)) | (pd.to_numeric(values.astype(object), errors="coerce") == number)
 
 
 def _without(values: pd.Series, code: object) -> pd.Series:
@@ -97,9 +95,7 @@ def _checked_text(name: str, values: pd.Series) -> pd.Series:
                 "give them clearly different names."
             )
     if values.str.fullmatch(r"[-+\d.,]+").all() and (odd := values.str.contains(r",|\.\d{3}$")).any():
-        raise InputError(
-            f"{name!r} holds {values[odd].iloc[0]!r}: save its numbers without a thousands separator."
-        )
+        raise InputError(f"{name!r} holds {values[odd].iloc[0]!r}: save its numbers without a thousands separator.")
     words = values[pd.to_numeric(values, errors="coerce").isna()]
     distinct = values.nunique() - words.nunique()
     if len(words) and distinct > max(3 * words.nunique(), min(10, len(values) // 2)):

@@ -175,9 +175,7 @@ def _contrast(
     """Weights on the primary columns for an expression in the levels, such as `(a + b) / 2 - c`."""
     name = _name(tested[0], columns) if len(tested) == 1 else None
     if name not in table or table[name].nunique() != coded.shape[1] + 1:
-        raise InputError(
-            "Contrasts compare levels, so the primary term must be a single categorical variable."
-        )
+        raise InputError("Contrasts compare levels, so the primary term must be a single categorical variable.")
     coding = coded.groupby(table[name].astype(str).str.removesuffix(".0").to_numpy()).first()
     levels = Aliases(coding.index, f"level of {name!r} called")
     try:

@@ -59,9 +59,7 @@ class Aliases:
     def unknown(self, name: str) -> InputError:
         """The error for a name that is not among them."""
         if not self.names:
-            return InputError(
-                f"There is no {self._what} {name!r}, nor any other. Give a sample table (--samples)."
-            )
+            return InputError(f"There is no {self._what} {name!r}, nor any other. Give a sample table (--samples).")
         close = get_close_matches(name.lower(), {known.lower() for known in self.names}, 1)
         guess = [known for known in self.names if known.lower() in close]
         hint = f"Did you mean {guess[0]!r}?" if guess else f"There are: {listed(self.names, 20)}."
@@ -160,10 +158,7 @@ def _is_safe(node: ast.expr, columns: Aliases) -> bool:
             return isinstance(operator, _ARITHMETIC) and on_column and numeric and all_safe(left, right)
         case ast.Call(function, arguments, keywords):
             name, values = ast.unparse(function), [*arguments, *(keyword.value for keyword in keywords)]
-            sizes = [
-                *arguments[1:2],
-                *(keyword.value for keyword in keywords if keyword.arg in ("df", "degree")),
-            ]
+            sizes = [*arguments[1:2], *(keyword.value for keyword in keywords if keyword.arg in ("df", "degree"))]
             bounded = name not in _SIZED or all(
                 isinstance(size, ast.Constant) and size.value in range(_HIGHEST_DEGREE + 1) for size in sizes
             )

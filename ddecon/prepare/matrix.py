@@ -26,9 +26,7 @@ def as_matrix(y: xr.DataArray) -> xr.DataArray:
         y = y.assign_coords(unlabelled)
     samples = y.indexes["sample"]
     if samples.has_duplicates:
-        raise InputError(
-            f"Sample IDs must be unique. Repeated: {listed(samples[samples.duplicated()].unique())}."
-        )
+        raise InputError(f"Sample IDs must be unique. Repeated: {listed(samples[samples.duplicated()].unique())}.")
     return y if y.dims == ("feature", "sample") else y.transpose("feature", "sample")
 
 

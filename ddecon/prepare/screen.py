@@ -21,9 +21,7 @@ class Status(IntEnum):
     LOW_COUNT = 6
 
 
-def screen(
-    coef: Floats, rss: Floats, n: Ints, df: Ints, dtype: np.dtype[Any], low_count: Bools | None
-) -> Ints:
+def screen(coef: Floats, rss: Floats, n: Ints, df: Ints, dtype: np.dtype[Any], low_count: Bools | None) -> Ints:
     """The status of each feature, from its regression on an orthonormal basis that starts with a constant."""
     spread = rss + np.vecdot(coef[:, 1:], coef[:, 1:])
     rounding = (4 * np.finfo(dtype).eps) ** 2 * (spread + coef[:, 0] ** 2)

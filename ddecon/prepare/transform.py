@@ -38,9 +38,7 @@ def transformed(y: xr.DataArray, transform: str = "auto") -> xr.DataArray:
     if done in TRANSFORMS[1:] and transform in ("auto", "none", done):
         return y
     if done in TRANSFORMS[2:] and transform != "rank-normal":
-        raise InputError(
-            f"The matrix has already had the {done} transform. Leave out --transform {transform}."
-        )
+        raise InputError(f"The matrix has already had the {done} transform. Leave out --transform {transform}.")
     if transform == "auto":
         transform = _detect(_sample(y))
     if transform == "none":

@@ -51,9 +51,7 @@ def _draw(mark: Mark, ax: Axes, layer: int) -> Any:
         lines.set_linestyle("--" if mark.dashed else "-")
         return ax.add_collection(lines)
     if isinstance(mark, Shapes):
-        shapes = PolyCollection(
-            list(mark.corners), facecolors=mark.colour, edgecolors=mark.outline, zorder=layer
-        )
+        shapes = PolyCollection(list(mark.corners), facecolors=mark.colour, edgecolors=mark.outline, zorder=layer)
         shapes.set_linewidth(_POINTS)
         return ax.add_collection(shapes)
     align: dict[str, Any] = {

@@ -58,8 +58,7 @@ WORKS = {
 
 TRANSFORMS = {
     "log2": "Values were transformed as log2(x + 1).",
-    "logcpm": "Counts were turned into log2 counts per million after TMM normalisation (Robinson and "
-    "Oshlack 2010).",
+    "logcpm": "Counts were turned into log2 counts per million after TMM normalisation (Robinson and Oshlack 2010).",
     "logit": "Proportions were logit-transformed.",
     "rank-normal": "Each feature was rank-transformed to a normal distribution.",
 }

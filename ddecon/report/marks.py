@@ -80,10 +80,7 @@ def tags(x: Floats, y: Floats, names: Sequence[object], axes: tuple[Axis, Axis])
     for index, text in enumerate(shortened(name, 18) for name in names):
         side = 1 if across[index] < PANEL[0] / 2 else -1
         left, right = sorted(across[index] + side * np.array([5, 5 + text_width(text)]))
-        if all(
-            right < start or left > stop or abs(up[index] - level) > room
-            for start, stop, level, room in taken
-        ):
+        if all(right < start or left > stop or abs(up[index] - level) > room for start, stop, level, room in taken):
             taken.append((left, right, up[index], 13))
             at = x[index] + side * 5 / PANEL[0] * (axes[0].high - axes[0].low)
             marks.append(Texts([at], [y[index]], [text], anchor="start" if side > 0 else "end"))

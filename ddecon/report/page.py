@@ -38,9 +38,7 @@ class Table:
         for name, heading in headings.items():
             values = frame[name]
             if values.dtype.kind == "f":
-                columns[heading] = list(
-                    map(probability if name.endswith(("pvalue", "padj")) else number, values)
-                )
+                columns[heading] = list(map(probability if name.endswith(("pvalue", "padj")) else number, values))
             else:
                 columns[heading], names = ["" if pd.isna(v) else shortened(v, 40) for v in values], names + 1
         return cls(columns, caption, names)
@@ -95,14 +93,7 @@ class Report:
 def _template() -> Any:
     from jinja2 import Environment, StrictUndefined
 
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     here = files("ddecon.report")
-    helpers = {
-        "drawing": svg.drawing,
-        "key": svg.key,
-        "zip": zip,
-        "style": (here / "page.css").read_text("utf-8"),
-    }
+    helpers = {"drawing": svg.drawing, "key": svg.key, "zip": zip, "style": (here / "page.css").read_text("utf-8")}
     return environment.from_string((here / "page.html").read_text("utf-8"), helpers)

@@ -89,15 +89,7 @@ def _draw(root: Element, mark: Mark, place: Place) -> None:
     elif isinstance(mark, Lines):
         d = "".join(_paths(place(*path.T)[None], "") for path in mark.paths)
         dashes = "4 3" if mark.dashed else "none"
-        _add(
-            root,
-            "path",
-            d=d,
-            fill="none",
-            stroke=mark.colour,
-            stroke_width=mark.width,
-            stroke_dasharray=dashes,
-        )
+        _add(root, "path", d=d, fill="none", stroke=mark.colour, stroke_width=mark.width, stroke_dasharray=dashes)
     else:
         _points(root, mark, place(mark.x, mark.y)[:, None])
 

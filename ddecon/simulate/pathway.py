@@ -93,9 +93,7 @@ def random_dag(nodes: int, seed: Any = 0) -> Any:
     names = [f"g{i + 1}" for i in range(nodes)]
     dag = nx.empty_graph(names, nx.DiGraph)
     for child in range(max(1, nodes // 8), nodes):
-        dag.add_edges_from(
-            (names[parent], names[child]) for parent in rng.integers(child, size=rng.integers(1, 3))
-        )
+        dag.add_edges_from((names[parent], names[child]) for parent in rng.integers(child, size=rng.integers(1, 3)))
     return dag
 
 

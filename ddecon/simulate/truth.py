@@ -10,12 +10,7 @@ def discoveries(padj: Floats, responds: Bools, alpha: float = 0.05) -> dict[str,
     """True and false discoveries, the false share of them, and the share of responding features found."""
     hits = padj < alpha
     true, false = int((hits & responds).sum()), int((hits & ~responds).sum())
-    return {
-        "true": true,
-        "false": false,
-        "fdr": false / max(1, true + false),
-        "power": true / max(1, responds.sum()),
-    }
+    return {"true": true, "false": false, "fdr": false / max(1, true + false), "power": true / max(1, responds.sum())}
 
 
 def auc(pvalue: Floats, responds: Bools) -> float:

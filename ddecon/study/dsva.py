@@ -46,9 +46,7 @@ def dsva_study(
         for number, values in enumerate(product(*GRID.values()))
     ]
     identity = {"seed": seed, "features": features}
-    table = run_study(
-        "dsva", one_run, settings, folder, features, seed, identity=identity, overwrite=overwrite
-    )
+    table = run_study("dsva", one_run, settings, folder, features, seed, identity=identity, overwrite=overwrite)
     table["failed"] = table["fdr"] > 0.5
     means = table.drop(columns=["run", "setting"]).groupby([*GRID, "method"], sort=False).mean().reset_index()
     summary = means.groupby(["rho", "method"], sort=False).agg(
@@ -71,19 +69,12 @@ def one_run(features: int, seed: int, run: int, setting: int, **parameters: Any)
     y = simulate_cohort(100, features, seed=int(random.integers(2**63)), **parameters)
     truth = y["true_beta"].to_numpy()
     rows = []
-    for method, problem, solution in _solutions(
-        open_problem(y, "x", None, "dsva", None, transform="none"), random
-    ):
+    for method, problem, solution in _solutions(open_problem(y, "x", None, "dsva", None, transform="none"), random):
         tests = feature_tests(problem, solution)
         found = discoveries(tests["padj"][:, 0], truth != 0)
-        scores = {
-            "auc": auc(tests["pvalue"][:, 0], truth != 0),
-            "mse": np.mean((tests["beta"][:, 0] - truth) ** 2),
-        }
+        scores = {"auc": auc(tests["pvalue"][:, 0], truth != 0), "mse": np.mean((tests["beta"][:, 0] - truth) ** 2)}
         count = solution.lean.shape[1]
-        rows.append(
-            {"method": method, "count": count, "fdr": found["fdr"], "power": found["power"], **scores}
-        )
+        rows.append({"method": method, "count": count, "fdr": found["fdr"], "power": found["power"], **scores})
     return rows
 
 

@@ -23,9 +23,7 @@ def draw_figures(means: pd.DataFrame, folder: Path) -> None:
     for axes, measure in zip(figures[0].subplots(2, 2).flat, _MEASURES, strict=True):
         _boxes(axes, independent, measure, "rho")
     for axes, measure in zip(figures[1].subplots(1, 3), ("fdr", "auc", "mse"), strict=True):
-        ours, theirs = (
-            independent.loc[independent["method"] == name, measure] for name in ("dsva", "ruv4-good")
-        )
+        ours, theirs = (independent.loc[independent["method"] == name, measure] for name in ("dsva", "ruv4-good"))
         axes.scatter(ours, theirs, 8, _COLOURS[0])
         axes.axline((ours.min(), ours.min()), slope=1, color="grey", linewidth=0.8)
         axes.set(title=_MEASURES[measure], xlabel="dsva", ylabel="ruv4 with good controls")

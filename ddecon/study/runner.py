@@ -43,11 +43,7 @@ def run_study(
     done = {key: rows for part in parts.glob("*.json") for key, rows in json.loads(part.read_text()).items()}
     waiting = [setting for setting in settings if _key(setting) not in done]
     size = slots = resources().slots
-    with (
-        current().progress(f"{name} study", len(waiting)) as advance,
-        using(progress=Context.progress),
-        _quiet(),
-    ):
+    with current().progress(f"{name} study", len(waiting)) as advance, using(progress=Context.progress), _quiet():
         while waiting:
             batch, waiting, start = waiting[:size], waiting[size:], time.monotonic()
             results = run_tasks(name, _evaluate, [(setting,) for setting in batch], function, shared)

@@ -58,14 +58,10 @@ def sembap_study(
         dict(zip(["run", *SETTING], values, strict=True))
         for values in product(range(runs), COVARIANCES, loaded, SAMPLES, DESIGNS)
     ]
-    table = run_study(
-        "sembap", one_run, settings, folder, loaded, seed, identity=identity, overwrite=overwrite
-    )
+    table = run_study("sembap", one_run, settings, folder, loaded, seed, identity=identity, overwrite=overwrite)
     means = table.drop(columns="run").groupby([*SETTING, "method"], sort=False).mean().reset_index()
     if published is not None:
-        theirs = published.assign(
-            method=published["method"].str.lower().replace(PUBLISHED), covariance="paper"
-        )
+        theirs = published.assign(method=published["method"].str.lower().replace(PUBLISHED), covariance="paper")
         means = means.merge(theirs, "left", on=[*SETTING, "method"], suffixes=("", "_published"))
     write_table(table, Path(folder) / "runs.tsv")
     write_table(means, Path(folder) / "means.tsv")
@@ -83,9 +79,7 @@ def read_published(path: str) -> pd.DataFrame:
     return table.assign(**{name: pd.to_numeric(table[name], errors="coerce") for name in numbers})
 
 
-def one_run(
-    graphs: Mapping[str, Any], seed: int, run: int, covariance: str, graph: str, n: int, design: str
-) -> Rows:
+def one_run(graphs: Mapping[str, Any], seed: int, run: int, covariance: str, graph: str, n: int, design: str) -> Rows:
     """Simulate one data set, and score every method on it. The search, as in the paper, has no group."""
     key = [seed, run, DESIGNS.index(design), n, len(graphs[graph])]
     truth = simulate_pathway(graphs[graph], n, design, covariance=covariance, seed=key)
@@ -101,9 +95,7 @@ def one_run(
         if method == "lrps":
             fitted = whiten.lrps(pathway.nodes, penalty, whiten.GAMMA, _TOLERANCE)
         else:
-            fitted = estimate(
-                pathway, method, bowfree, factors if method == "pcss" else None, penalty, 0, run
-            )
+            fitted = estimate(pathway, method, bowfree, factors if method == "pcss" else None, penalty, 0, run)
             factors = fitted.details.get("factors")
         data, latent = adjusted(pathway, fitted)
         model = sem(data, pathway.dag.to_networkx(latent), "group")
@@ -136,9 +128,7 @@ def _found(
     if method in ("cggm", "glpc"):
         return bowfree
     if method == "pc":
-        effects = model.edges[model.edges["source"].isin(latent)].pivot(
-            index="target", columns="source", values="beta"
-        )
+        effects = model.edges[model.edges["source"].isin(latent)].pivot(index="target", columns="source", values="beta")
         loadings = effects.reindex(names).to_numpy(float)
         return np.asarray(np.abs(loadings @ loadings.T) > _THRESHOLD[method])
     if fitted.lowrank is not None:

@@ -30,9 +30,7 @@ def draw_figures(means: pd.DataFrame, folder: Path) -> None:
                 x = designs.get_indexer(own["design"]) + (place + 0.5) * width - 0.4
                 axes.bar(x, own[column], width, color=colours[method], label=method)
                 if f"{column}_published" in own:
-                    axes.hlines(
-                        own[f"{column}_published"], x - width / 2, x + width / 2, "black", label="published"
-                    )
+                    axes.hlines(own[f"{column}_published"], x - width / 2, x + width / 2, "black", label="published")
             axes.set_xticks(range(len(designs)), [design.replace("_", "\n") for design in designs])
             axes.set_title(f"{graph} graph, n = {n}")
             axes.spines[["top", "right"]].set_visible(False)

@@ -67,9 +67,7 @@ def _switch(value: Any) -> Any:
 
 
 Place = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_file)]
-Terms = Annotated[
-    str, BeforeValidator(lambda terms: " + ".join(map(str, terms)) if isinstance(terms, list) else terms)
-]
+Terms = Annotated[str, BeforeValidator(lambda terms: " + ".join(map(str, terms)) if isinstance(terms, list) else terms)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
@@ -163,10 +161,7 @@ class Config(Section):
     ingest: Annotated[Ingest | None, BeforeValidator(_switch)] = None
     fit: Fit | None = None
     exports: Annotated[
-        list[
-            Annotated[Export, BeforeValidator(lambda item: {"tool": item} if isinstance(item, str) else item)]
-        ],
-        Listed,
+        list[Annotated[Export, BeforeValidator(lambda item: {"tool": item} if isinstance(item, str) else item)]], Listed
     ] = Field(default_factory=list)
     adjust: Annotated[Adjust | None, BeforeValidator(_switch)] = None
     dsep: Dsep | None = None

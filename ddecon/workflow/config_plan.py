@@ -36,10 +36,7 @@ def plan_config(config: Config, settings: Settings) -> str:
     lines = [
         ("data", f"{len(y):,} features × {y.shape[1]:,} samples, {y.dtype}, {format_bytes(y.nbytes)}"),
         ("workers", f"{given.workers:,} × {given.threads} threads, {where}"),
-        (
-            "memory",
-            f"{format_bytes(given.memory)} per worker, {format_bytes(given.task_bytes)} for each task",
-        ),
+        ("memory", f"{format_bytes(given.memory)} per worker, {format_bytes(given.task_bytes)} for each task"),
     ]
     if config.ingest:
         lines.append(("ingest", "1 pass, in this process"))
@@ -58,13 +55,9 @@ def _resources(settings: Settings) -> tuple[str, Resources]:
     memory = parse_memory(settings.memory) if settings.memory else None
     if settings.cluster and not settings.scheduler:
         profile = load_profile(settings.cluster, workers=settings.workers, memory=memory)
-        return f"started by the {profile.kind} profile", Resources(
-            profile.workers, profile.threads, profile.memory
-        )
+        return f"started by the {profile.kind} profile", Resources(profile.workers, profile.threads, profile.memory)
     if settings.workers and not settings.scheduler:
-        return "on this machine", Resources(
-            settings.workers, 1, memory or machine_memory() // settings.workers
-        )
+        return "on this machine", Resources(settings.workers, 1, memory or machine_memory() // settings.workers)
     with session(settings):
         return f"at {settings.scheduler}" if settings.scheduler else "in this process", resources()
 
@@ -86,10 +79,7 @@ def _fit(step: Fit, y: xr.DataArray) -> Iterator[tuple[str, str]]:
     blocks = cohort.blocks
     rows = min(blocks.rows, blocks.shape[0])
     size = format_bytes(rows * blocks.shape[1] * blocks.dtype.itemsize)
-    yield (
-        "fit",
-        f"{method}, on {blocks.shape[1]:,} samples; terms: {', '.join(cohort.design.terms.index) or 'none'}",
-    )
+    yield ("fit", f"{method}, on {blocks.shape[1]:,} samples; terms: {', '.join(cohort.design.terms.index) or 'none'}")
     yield "  blocks", f"{-(-blocks.shape[0] // rows):,} of up to {rows:,} features ({size})"
     yield "  solver", cohort.plan.solver if count else "none"
     for index, text in enumerate(_passes(cohort, method, count)):
@@ -102,9 +92,7 @@ def _passes(cohort: Cohort, method: str, count: int | str) -> Iterator[str]:
     yield "regression: 1"
     if not count:
         return
-    yield "decomposition: " + (
-        "4 to 44, until the factors are accurate" if solver == "randomized" else "1 or 2"
-    )
+    yield "decomposition: " + ("4 to 44, until the factors are accurate" if solver == "randomized" else "1 or 2")
     if count == "permutation" and solver == "randomized":
         yield "permutations: 4 for each batch of nulls, most often 1 batch"
     elif count == "permutation":
@@ -119,6 +107,4 @@ def _pathway(graph: str, id_map: str | None, y: xr.DataArray) -> str:
 
     pathway = as_graph(graph, id_map)
     found = y.indexes["feature"].isin(list(pathway)).sum()
-    return (
-        f"{len(pathway):,} nodes and {pathway.number_of_edges():,} edges; reads the {found:,} rows that match"
-    )
+    return f"{len(pathway):,} nodes and {pathway.number_of_edges():,} edges; reads the {found:,} rows that match"

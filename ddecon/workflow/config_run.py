@@ -28,18 +28,14 @@ def step_inputs(config: Config) -> dict[str, dict[str, str]]:
     steps = {"ingest": matrix, "fit": fit, "adjust": fit}
     steps["exports"] = fit | {f"exports.{item.tool}.like": item.like for item in config.exports}
     for name, step in config.pathways().items():
-        steps[name] = matrix | {
-            f"{name}.{key}": getattr(step, key, None) for key in ("graph", "id_map", "bowfree")
-        }
+        steps[name] = matrix | {f"{name}.{key}": getattr(step, key, None) for key in ("graph", "id_map", "bowfree")}
     return {step: {name: place for name, place in files.items() if place} for step, files in steps.items()}
 
 
 def run_config(path: str, config: Config, settings: Settings) -> str:
     """Run every step that the file asks for, and return a summary."""
     inputs = step_inputs(config)
-    everything = {"config": path} | {
-        name: place for files in inputs.values() for name, place in files.items()
-    }
+    everything = {"config": path} | {name: place for files in inputs.values() for name, place in files.items()}
     options = config.model_dump(exclude_none=True, exclude={"out", "seed", "report", "compute"})
     reading = config.ingest.options() if config.ingest else None
     with open_run("run", settings, inputs=everything, options=options) as run:
@@ -60,17 +56,10 @@ def run_config(path: str, config: Config, settings: Settings) -> str:
             if config.exports:
                 step("exports", partial(_export, config, fitted), fit=fit, exports=options["exports"])
             if config.adjust:
-                step(
-                    "adjust",
-                    partial(_adjust, matrix, fitted, config.adjust.tsv),
-                    fit=fit,
-                    **options["adjust"],
-                )
+                step("adjust", partial(_adjust, matrix, fitted, config.adjust.tsv), fit=fit, **options["adjust"])
         for name, section in config.pathways().items():
             step(name, partial(_pathway, name, matrix, section.options()), **section.options())
-    texts = {
-        name: results["summary"].replace("\n", "\n  ") for name, results in run.record["results"].items()
-    }
+    texts = {name: results["summary"].replace("\n", "\n  ") for name, results in run.record["results"].items()}
     return "\n".join(f"{name}:\n  {text}" for name, text in texts.items())
 
 

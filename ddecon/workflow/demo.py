@@ -17,17 +17,12 @@ from ddecon.workflow.run import Run
 def run_demo(run: Run) -> str:
     """Simulate a confounded cohort, ingest it and fit it; then do the same for a pathway. Returns what was found."""
     truth = simulate_cohort(100, 5000, factors=3, seed=run.seed).rename(x="disease")
-    matrix, samples, store = (
-        run.path(name) for name in ("input/matrix.tsv", "input/samples.tsv", "cohort.zarr")
-    )
+    matrix, samples, store = (run.path(name) for name in ("input/matrix.tsv", "input/samples.tsv", "cohort.zarr"))
     write_table(truth.round(4).to_pandas(), matrix)
     write_table(sample_table(truth)[["disease"]], samples)
     ingest(matrix, store, samples, overwrite=True)
     y = read(store)
-    fits = {
-        "Without adjustment": fit(y, "disease", method="none"),
-        "With ddecon": run_fit(run, y, primary="disease"),
-    }
+    fits = {"Without adjustment": fit(y, "disease", method="none"), "With ddecon": run_fit(run, y, primary="disease")}
     responds = truth["true_beta"].to_numpy() != 0
     lines = [
         f"1. A cohort of {y.shape[1]} samples and {len(y):,} features, of which {responds.sum()} respond to disease.",
@@ -38,7 +33,5 @@ def run_demo(run: Run) -> str:
     for name, result in fits.items():
         found = discoveries(result["padj"].to_numpy()[:, 0], responds)
         lines.append(f"   {name:<30}{found['true']:>6}{found['false']:>7}")
-    pathway = demo_pathway(replace(run, folder="pathway", record={**run.record, "results": {}})).replace(
-        "\n", "\n   "
-    )
+    pathway = demo_pathway(replace(run, folder="pathway", record={**run.record, "results": {}})).replace("\n", "\n   ")
     return "\n".join([*lines, "", f"2. A pathway with hidden confounding. {pathway}"])

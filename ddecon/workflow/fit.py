@@ -65,9 +65,7 @@ def run_score(run: Run, y: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
 
 def headline(result: xr.Dataset) -> dict[str, Any]:
     """The figures of a fit that run.json keeps."""
-    hits = dict(
-        zip(result["term"].to_numpy(), (result["padj"].to_numpy() < _ALPHA).sum(axis=0).tolist(), strict=True)
-    )
+    hits = dict(zip(result["term"].to_numpy(), (result["padj"].to_numpy() < _ALPHA).sum(axis=0).tolist(), strict=True))
     if "F_padj" in result:
         hits["joint test"] = int((result["F_padj"] < _ALPHA).sum())
     sizes = {"features": result.sizes["feature"], "samples": result.sizes["sample"]}

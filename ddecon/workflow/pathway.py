@@ -31,9 +31,7 @@ def run_dsep(
     return _finish(run, PathwayResults(_edited(graph, edits), edits, bowfree, tests))
 
 
-def run_sembap(
-    run: Run, y: xr.DataArray, graph: Graph, *, case: Any = None, **options: Any
-) -> PathwayResults:
+def run_sembap(run: Run, y: xr.DataArray, graph: Graph, *, case: Any = None, **options: Any) -> PathwayResults:
     """Adjust the data, and fit the pathway to it before and after."""
     return _finish(run, with_models(sembap(y, graph, seed=run.seed, **options), case))
 
@@ -47,9 +45,7 @@ def with_models(bap: Bap, case: Any = None) -> PathwayResults:
     return PathwayResults(bap.dag, bap.edits, bap.covariances, tests, bap, model, unadjusted)
 
 
-def run_sem(
-    run: Run, y: xr.DataArray, graph: Graph, *, id_map: IdMap = None, **options: Any
-) -> PathwayResults:
+def run_sem(run: Run, y: xr.DataArray, graph: Graph, *, id_map: IdMap = None, **options: Any) -> PathwayResults:
     """Fit the pathway to the data as it is."""
     graph, bowfree = as_graph(graph), options.pop("bowfree", None)
     model = sem(y, graph, id_map=id_map, bowfree=saved_bowfree(bowfree), **options)
@@ -110,11 +106,7 @@ def _finish(run: Run, results: PathwayResults) -> PathwayResults:
     with stage("write"):
         write_results(run, results)
     headline = run.record["results"]
-    headline |= {
-        "nodes": len(results.dag),
-        "edges": results.dag.number_of_edges(),
-        "bowfree": len(results.bowfree),
-    }
+    headline |= {"nodes": len(results.dag), "edges": results.dag.number_of_edges(), "bowfree": len(results.bowfree)}
     headline |= results.bap.summary if results.bap else {}
     headline |= {} if results.tests is None else {"tests": results.tests.attrs}
     headline |= {name: fit.indices for name in ("unadjusted", "model") if (fit := getattr(results, name))}
@@ -124,9 +116,7 @@ def _finish(run: Run, results: PathwayResults) -> PathwayResults:
 
 def _edited(graph: Any, edits: Edits) -> Any:
     dag = nx.DiGraph()
-    dag.add_nodes_from(
-        (node, {"latent": True} if latent else {}) for node, latent in graph.nodes(data="latent")
-    )
+    dag.add_nodes_from((node, {"latent": True} if latent else {}) for node, latent in graph.nodes(data="latent"))
     dag.add_edges_from(graph.edges())
     dag.remove_edges_from(edge[:2] for edge in edits.edges)
     dag.remove_nodes_from(node for node, _ in edits.nodes)
@@ -136,6 +126,4 @@ def _edited(graph: Any, edits: Edits) -> Any:
 def _restricted(dag: Any, y: xr.DataArray) -> Any:
     """The DAG less the latent variables that `y` lacks."""
     features = set(y.indexes["feature"])
-    return (
-        dag if len(features) == len(dag) else _edited(dag, Edits([(n, "") for n in dag if n not in features]))
-    )
+    return dag if len(features) == len(dag) else _edited(dag, Edits([(n, "") for n in dag if n not in features]))

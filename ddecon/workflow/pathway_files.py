@@ -78,10 +78,7 @@ def write_results(run: Run, results: PathwayResults) -> None:
     if results.model:
         write_table(results.model.edges, run.path("edges.tsv"))
         write_table(results.model.nodes, run.path("nodes.tsv"))
-        fits = {
-            "unadjusted": results.unadjusted,
-            "adjusted" if results.unadjusted else "given": results.model,
-        }
+        fits = {"unadjusted": results.unadjusted, "adjusted" if results.unadjusted else "given": results.model}
         indices = [{"data": name, **fit.indices} for name, fit in fits.items() if fit]
         write_table(pd.DataFrame(indices), run.path("indices.tsv"))
     write_graphml(annotated_graph(results), run.path(GRAPH))
@@ -95,9 +92,7 @@ def open_pathway(folder: Location) -> PathwayResults:
         raise InputError(f"{folder} is not an output folder of `ddecon dsep`, `sembap` or `sem`.")
     record = json.loads(filesystem.cat_file(f"{inner}/{_RECORD}"))
     if record["format"] != FORMAT:
-        raise InputError(
-            f"{folder} has format {record['format']}, and this ddecon reads {FORMAT}. Upgrade ddecon."
-        )
+        raise InputError(f"{folder} has format {record['format']}, and this ddecon reads {FORMAT}. Upgrade ddecon.")
 
     table = partial(_read_parquet, filesystem, inner)
 
@@ -118,13 +113,7 @@ def open_pathway(folder: Location) -> PathwayResults:
     if "bap" in record:
         data, before = (read(f"{absolute(folder)}/{name}").load() for name in (ADJUSTED, _BEFORE))
         bap = Bap(
-            data,
-            dag,
-            bowfree,
-            pd.DataFrame(no_tests()) if tests is None else tests,
-            before,
-            edits,
-            **record["bap"],
+            data, dag, bowfree, pd.DataFrame(no_tests()) if tests is None else tests, before, edits, **record["bap"]
         )
     return PathwayResults(dag, edits, bowfree, tests, bap, model("model"), model("unadjusted"))
 
@@ -170,9 +159,7 @@ def _write_pairs(run: Run, name: str, table: pd.DataFrame) -> None:
         _write_parquet(table, run.path(f"{name}.parquet"))
         return
     _write_parquet(table, run.path(f"saved/{name}.parquet"))
-    write_table(
-        table.sort_values("pvalue", kind="stable") if "pvalue" in table else table, run.path(f"{name}.tsv")
-    )
+    write_table(table.sort_values("pvalue", kind="stable") if "pvalue" in table else table, run.path(f"{name}.tsv"))
 
 
 def _read_parquet(filesystem: Any, folder: str, name: str) -> pd.DataFrame:
@@ -193,11 +180,7 @@ def _write_parquet(table: pd.DataFrame, path: str) -> None:
         for start in range(0, max(len(table), 1), _MOST_ROWS)
     )
     first, labels = next(pieces), [name for name in table if table[name].dtype.kind != "f"]
-    options = {
-        "use_dictionary": labels,
-        "compression": dict.fromkeys(labels, "snappy"),
-        "write_statistics": False,
-    }
+    options = {"use_dictionary": labels, "compression": dict.fromkeys(labels, "snappy"), "write_statistics": False}
     with filesystem.open(inner, "wb") as file, pq.ParquetWriter(file, first.schema, **options) as writer:
         writer.write_table(first)
         for piece in pieces:

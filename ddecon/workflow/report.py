@@ -68,9 +68,7 @@ def _pathway_report(result: Any) -> "Report":
         return pathway_report(Analysis(result.edits, result.covariances, model=result), versions())
     result = with_models(result) if isinstance(result, Bap) else result
     if not isinstance(result, PathwayResults):
-        raise InputError(
-            f"Expected a result of fit, sembap, sem or open_result, not {type(result).__name__}."
-        )
+        raise InputError(f"Expected a result of fit, sembap, sem or open_result, not {type(result).__name__}.")
     return pathway_report(Analysis(**vars(result)), versions())
 
 
@@ -80,8 +78,6 @@ def _provenance(record: Mapping[str, Any]) -> dict[str, str]:
         "Command": f"ddecon {record['command']}",
         "Started": record["started"],
         **{name.replace("_", " ").capitalize(): place["path"] for name, place in record["inputs"].items()},
-        "Options": "; ".join(
-            f"{name} = {value}" for name, value in options.items() if value not in (None, {})
-        ),
+        "Options": "; ".join(f"{name} = {value}" for name, value in options.items() if value not in (None, {})),
         "Versions": ", ".join(f"{name} {version}" for name, version in versions().items()),
     }

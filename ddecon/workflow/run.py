@@ -47,9 +47,7 @@ class Run:
         fs, path = locate(self.path(name))
         fs.pipe_file(path, text.encode())
 
-    def step(
-        self, name: str, work: Callable[["Run"], object], options: Mapping[str, Any], inputs: list[str]
-    ) -> str:
+    def step(self, name: str, work: Callable[["Run"], object], options: Mapping[str, Any], inputs: list[str]) -> str:
         """Do one step of several, unless an earlier run did. Return the folder where its outputs now are.
 
         `work` gets a run of its own, which writes to the subfolder `name`. It depends on `options` and on
@@ -88,9 +86,7 @@ def session(settings: Settings) -> Iterator[None]:
             if settings.scheduler:
                 stack.enter_context(connect.reached(settings.scheduler, settings.keys, settings.wait))
             else:
-                stack.enter_context(
-                    connect.started(settings.cluster, settings.workers, memory, settings.wait)
-                )
+                stack.enter_context(connect.started(settings.cluster, settings.workers, memory, settings.wait))
         yield
 
 
@@ -117,9 +113,7 @@ def open_run(
         "command": command,
         "options": plain(options or {}),
         "seed": settings.seed,
-        "compute": plain(
-            {key: getattr(settings, key) for key in ("workers", "memory", "scheduler", "cluster")}
-        ),
+        "compute": plain({key: getattr(settings, key) for key in ("workers", "memory", "scheduler", "cluster")}),
         "inputs": plain(described),
         "versions": versions(),
         "started": datetime.now(UTC).isoformat(timespec="seconds"),

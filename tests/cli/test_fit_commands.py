@@ -41,17 +41,7 @@ def test_fit_writes_what_python_returns():
     )
     fit = ddecon.fit(Y, "stage", "x + age", reference={"stage": "mid"}, contrasts={"span": "late - early"})
     results = table("out/results.tsv")
-    assert list(results.columns[:9]) == [
-        "feature",
-        "term",
-        "beta",
-        "se",
-        "t",
-        "pvalue",
-        "padj",
-        "n",
-        "status",
-    ]
+    assert list(results.columns[:9]) == ["feature", "term", "beta", "se", "t", "pvalue", "padj", "n", "status"]
     assert list(results["feature"][::3]) == list(Y["feature"])
     assert list(results["term"][:3]) == ["stage[T.early]", "stage[T.late]", "span"]
     assert_allclose(results["pvalue"], fit["pvalue"].to_numpy().ravel())
@@ -72,9 +62,7 @@ def test_controls_from_a_file(tmp_path):
     controls = list(Y["feature"][:150].to_numpy())
     (tmp_path / "controls.txt").write_text("\r\n".join(controls))
     invoke(f"fit {FILES} --primary x --method ruv4 --controls controls.txt --out out")
-    assert_allclose(
-        table("out/results.tsv")["t"], ddecon.fit(Y, "x", method="ruv4", controls=controls)["t"][:, 0]
-    )
+    assert_allclose(table("out/results.tsv")["t"], ddecon.fit(Y, "x", method="ruv4", controls=controls)["t"][:, 0])
 
 
 def test_pca_without_a_sample_table():
@@ -109,16 +97,14 @@ def test_bladder_directly_and_through_a_store_on_two_workers(shared):
     samples = f"--samples {shared}/data/bladder/samples.tsv"
     invoke(f"fit {data} {samples} --primary cancer --out direct")
     invoke(f"ingest {data} bladder.zarr {samples}")
-    words = "fit bladder.zarr --primary cancer --workers 2 --memory 1GB --out workers".split()
+    words = ["fit", "bladder.zarr", "--primary", "cancer", "--workers", "2", "--memory", "1GB", "--out", "workers"]
     subprocess.run([sys.executable, "-m", "ddecon", *words], check=True)
     pd.testing.assert_frame_equal(table("direct/results.tsv"), table("workers/results.tsv"), rtol=1e-7)
 
 
 def test_demo_shows_the_gain(tmp_path):
     lines = {line[:21].strip(): line.split()[-2:] for line in invoke("demo").splitlines()}
-    (_, false_before), (true, false) = (
-        map(int, lines[name]) for name in ("Without adjustment", "With ddecon")
-    )
+    (_, false_before), (true, false) = (map(int, lines[name]) for name in ("Without adjustment", "With ddecon"))
     assert false_before > 500 and false < 0.1 * true
     assert (tmp_path / "ddecon-demo/pathway/report.html").exists()
 

@@ -45,8 +45,7 @@ def container_command(pod):
             kind, resource = variable["valueFrom"]["resourceFieldRef"]["resource"].split(".")
             variables[variable["name"]] = container["resources"][kind][resource]
     return [
-        re.sub(r"\$\((\w+)\)", lambda m: variables[m[1]], word)
-        for word in container["command"] + container["args"]
+        re.sub(r"\$\((\w+)\)", lambda m: variables[m[1]], word) for word in container["command"] + container["args"]
     ]
 
 
@@ -65,9 +64,7 @@ class Kubernetes:
             name, worker = cluster["metadata"]["name"], cluster["spec"]["worker"]
             self.start(cluster["spec"]["scheduler"]["spec"])
             for number in range(worker["replicas"]):
-                deployment = build_worker_deployment_spec(
-                    name, "study", name, str(number), worker["spec"], {}, {}
-                )
+                deployment = build_worker_deployment_spec(name, "study", name, str(number), worker["spec"], {}, {})
                 self.start(deployment["spec"]["template"]["spec"])
 
     def start(self, pod):
@@ -77,22 +74,15 @@ class Kubernetes:
         self.started.append(self.pods.enter_context(background(*command, stderr=subprocess.DEVNULL)))
 
     def ready(self):
-        return bool(self.started) and any(
-            c.laddr.port == self.port for c in self.started[0].net_connections()
-        )
+        return bool(self.started) and any(c.laddr.port == self.port for c in self.started[0].net_connections())
 
 
 class Api(web.RequestHandler):
     def get(self, path):
         kubernetes = self.settings["kubernetes"]
         if "/pods" in path:
-            conditions = [
-                {"type": kind, "status": str(kubernetes.ready())} for kind in ("Ready", "ContainersReady")
-            ]
-            pod = {
-                "metadata": {"name": "scheduler", "namespace": "study"},
-                "status": {"conditions": conditions},
-            }
+            conditions = [{"type": kind, "status": str(kubernetes.ready())} for kind in ("Ready", "ContainersReady")]
+            pod = {"metadata": {"name": "scheduler", "namespace": "study"}, "status": {"conditions": conditions}}
             self.write({"kind": "PodList", "metadata": {}, "items": [pod]} if path.endswith("/pods") else pod)
         else:  # discovery
             pods = {"name": "pods", "singularName": "pod", "kind": "Pod", "namespaced": True}
@@ -122,9 +112,7 @@ class PortForward(websocket.WebSocketHandler):
     async def answer(self):
         with suppress(iostream.StreamClosedError, websocket.WebSocketClosedError):
             while True:
-                await self.write_message(
-                    b"\0" + await self.stream.read_bytes(1 << 15, partial=True), binary=True
-                )
+                await self.write_message(b"\0" + await self.stream.read_bytes(1 << 15, partial=True), binary=True)
         self.close()
 
     async def on_message(self, message):
@@ -151,9 +139,7 @@ def serving(folder):
     config = {
         "current-context": "here",
         "contexts": [{"name": "here", "context": {"cluster": "here", "user": "me", "namespace": "study"}}],
-        "clusters": [
-            {"name": "here", "cluster": {"server": f"http://127.0.0.1:{sockets[0].getsockname()[1]}"}}
-        ],
+        "clusters": [{"name": "here", "cluster": {"server": f"http://127.0.0.1:{sockets[0].getsockname()[1]}"}}],
         "users": [{"name": "me", "user": {"token": "dummy"}}],
     }
     (folder / "kubeconfig").write_text(json.dumps(config))

@@ -23,15 +23,7 @@ from ddecon.engine.tasks import run_tasks
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings
 from tests.cluster.kubernetes_stand_in import container_command, on_loopback, serving
-from tests.cluster.support import (
-    FIT,
-    ROOT,
-    assert_closed_to_strangers,
-    assert_same,
-    background,
-    ddecon,
-    process,
-)
+from tests.cluster.support import FIT, ROOT, assert_closed_to_strangers, assert_same, background, ddecon, process
 
 
 def shipped(name):
@@ -60,9 +52,7 @@ def cluster_schema():
 
 def test_manifests_follow_the_operators_schema(tmp_path):
     validator = jsonschema.Draft4Validator(cluster_schema())
-    (tmp_path / "site.yaml").write_text(
-        "kind: kubernetes\nimage: site/ddecon:1\nsecret: s3\nservice_account: me"
-    )
+    (tmp_path / "site.yaml").write_text("kind: kubernetes\nimage: site/ddecon:1\nsecret: s3\nservice_account: me")
     made = manifests(load_profile(str(tmp_path / "site.yaml")), "ddecon-1", Security.temporary())[0]
     for cluster in (shipped("kubernetes/cluster.yaml"), made):
         assert (cluster["apiVersion"], cluster["kind"]) == ("kubernetes.dask.org/v1", "DaskCluster")
@@ -75,9 +65,7 @@ def test_manifests_follow_the_operators_schema(tmp_path):
 
 
 def test_nothing_is_exposed_and_nothing_runs_as_root():
-    cluster, policy, job = (
-        shipped(f"kubernetes/{name}.yaml") for name in ("cluster", "network-policy", "job")
-    )
+    cluster, policy, job = (shipped(f"kubernetes/{name}.yaml") for name in ("cluster", "network-policy", "job"))
     members = {"matchLabels": {"dask.org/cluster-name": cluster["metadata"]["name"]}}
     assert cluster["spec"]["scheduler"]["service"]["type"] == "ClusterIP"
     assert policy["spec"] == {
@@ -89,9 +77,7 @@ def test_nothing_is_exposed_and_nothing_runs_as_root():
     for part in (cluster["spec"]["scheduler"], cluster["spec"]["worker"], job["spec"]["template"]):
         assert part["spec"]["securityContext"]["runAsNonRoot"]
         assert not re.search("hostPort|hostNetwork|nodePort", str(part))
-    assert not any(
-        {"ports", "network_mode"} & set(service) for service in shipped("compose.yaml")["services"].values()
-    )
+    assert not any({"ports", "network_mode"} & set(service) for service in shipped("compose.yaml")["services"].values())
     assert re.findall(r"(?m)^USER (.*)", (ROOT / "deploy/Dockerfile").read_text()) == ["1000:1000"]
 
 
@@ -107,9 +93,7 @@ def test_the_kubernetes_profile_starts_the_manifests_commands_and_deletes_them(s
     assert_same("out", "calm")
     cluster, *owned = kubernetes.objects.values()
     assert [document["kind"] for document in owned] == ["NetworkPolicy", "Secret"]
-    assert {document["metadata"]["ownerReferences"][0]["uid"] for document in owned} == {
-        cluster["metadata"]["uid"]
-    }
+    assert {document["metadata"]["ownerReferences"][0]["uid"] for document in owned} == {cluster["metadata"]["uid"]}
     assert kubernetes.deleted == [
         f"/apis/kubernetes.dask.org/v1/namespaces/study/daskclusters/{cluster['metadata']['name']}"
     ]
@@ -120,9 +104,7 @@ def test_the_compose_cluster_runs_the_jobs_command_and_its_loss_is_named(study):
     ddecon(*on_loopback(services["keys"]["command"], port, study)[1:])
     assert (study / "cluster/tls.key").stat().st_mode & 0o777 == 0o600
     job = container_command(shipped("kubernetes/job.yaml")["spec"]["template"]["spec"])
-    job = on_loopback(
-        [word.replace("s3://bucket/", "").replace("disease", "x") for word in job], port, "cluster"
-    )
+    job = on_loopback([word.replace("s3://bucket/", "").replace("disease", "x") for word in job], port, "cluster")
     ddecon("fit", "cohort.zarr", *FIT, "--out", "calm")
     with ExitStack() as stack:
         scheduler, _ = (

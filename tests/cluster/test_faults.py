@@ -59,9 +59,7 @@ def test_workers_killed_in_every_pass(passes, monkeypatch):
         if done == 1 and (client := active_client()) and label not in struck:
             struck.append(label)
             for nanny in client.cluster.workers.values():
-                until(
-                    lambda nanny=nanny: nanny.pid not in killed and nanny.process.status.name == "running", 30
-                )
+                until(lambda nanny=nanny: nanny.pid not in killed and nanny.process.status.name == "running", 30)
                 killed.append(nanny.pid)
                 os.kill(nanny.pid, signal.SIGKILL)
 

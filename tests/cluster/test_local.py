@@ -48,9 +48,7 @@ def test_a_task_that_kills_its_workers_and_a_version_mismatch_are_named(workers,
     workers.wait_for_workers(2)
     (installed := tmp_path / "ddecon-0.0.1.dist-info").mkdir()
     (installed / "METADATA").write_text("Metadata-Version: 2.1\nName: ddecon\nVersion: 0.0.1\n")
-    workers.run(
-        exec, f"import sys, ddecon; ddecon.__version__ = '0.0.1'; sys.path.insert(0, {str(tmp_path)!r})"
-    )
+    workers.run(exec, f"import sys, ddecon; ddecon.__version__ = '0.0.1'; sys.path.insert(0, {str(tmp_path)!r})")
     with pytest.raises(RunError, match=f"ddecon is {package.__version__} here and 0.0.1 on a worker"):
         check_versions(workers)
     with pytest.raises(RunError, match=r"A worker has ddecon 0\.0\.1"):

@@ -107,15 +107,7 @@ def test_jobs_are_private_and_one_that_is_preempted_is_replaced(slurm, home):
 
 
 def test_sigterm_cancels_queued_jobs(slurm):
-    words = [
-        "fit",
-        "cohort.zarr",
-        *FIT,
-        "--cluster",
-        profile("kind: slurm\ndirectives: [--hold]"),
-        "-o",
-        "out",
-    ]
+    words = ["fit", "cohort.zarr", *FIT, "--cluster", profile("kind: slurm\ndirectives: [--hold]"), "-o", "out"]
     with background(*DDECON, *words, stderr=subprocess.PIPE) as driver:
         until(lambda: len(jobs()) == 4)
         driver.terminate()

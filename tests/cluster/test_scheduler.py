@@ -30,9 +30,7 @@ def test_same_results_and_the_scheduler_is_left_running(study, empty):
 
 def test_workers_that_never_arrive(study, empty):
     with pytest.raises(RunError, match="No worker arrived"):
-        ddecon(
-            "fit", "cohort.zarr", *FIT, "--scheduler", empty.scheduler_address, "--wait", "0.2s", "-o", "out"
-        )
+        ddecon("fit", "cohort.zarr", *FIT, "--scheduler", empty.scheduler_address, "--wait", "0.2s", "-o", "out")
     assert not (study / "out").exists()
 
 

@@ -30,10 +30,7 @@ def run(tmp_path):
         ran.clear()
         files = {path.name for path in tmp_path.iterdir()}
         store = Checkpoints(fsspec.filesystem("file"), str(tmp_path), True, files, Counter())
-        with (
-            using(checkpoints=store),
-            dask.config.set({"ddecon.checkpoint-all": everything, "num_workers": 1}),
-        ):
+        with using(checkpoints=store), dask.config.set({"ddecon.checkpoint-all": everything, "num_workers": 1}):
             yield store
         failing.clear()
 
@@ -106,9 +103,7 @@ def test_a_checkpoint_can_hold_only_data(run):
 
 def test_only_what_cost_more_than_its_saving_is_saved(run, tmp_path, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(
-        "ddecon.engine.checkpoint.time", type("Clock", (), {"perf_counter": lambda: clock[0]})
-    )
+    monkeypatch.setattr("ddecon.engine.checkpoint.time", type("Clock", (), {"perf_counter": lambda: clock[0]}))
 
     def work(seconds, size):
         clock[0] += seconds

@@ -8,9 +8,7 @@ from ddecon.simulate.truth import discoveries
 
 
 def scores(y, *arguments, **options):
-    found = discoveries(
-        ddecon.fit(y, *arguments, **options)["padj"].to_numpy()[:, 0], y["true_beta"].to_numpy() != 0
-    )
+    found = discoveries(ddecon.fit(y, *arguments, **options)["padj"].to_numpy()[:, 0], y["true_beta"].to_numpy() != 0)
     return found["fdr"], found["power"]
 
 

@@ -48,8 +48,7 @@ def test_scores_of_new_samples_recover_their_factors_without_labels(gaps, tmp_pa
     unlabelled = new.reset_coords(drop=True).where(np.random.default_rng(0).random(new.shape) >= gaps)
     trained = np.c_[np.ones(100), fit["factors"]]
     predicted = (
-        np.c_[np.ones(100), ddecon.score(unlabelled[::-1], fit)]
-        @ np.linalg.lstsq(trained, y["z1"].values[::2])[0]
+        np.c_[np.ones(100), ddecon.score(unlabelled[::-1], fit)] @ np.linalg.lstsq(trained, y["z1"].values[::2])[0]
     )
     assert np.std(predicted - new["z1"]) < 0.08
     assert ddecon.adjust(unlabelled, fit).shape == new.shape

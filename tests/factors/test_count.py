@@ -29,9 +29,7 @@ def test_stopping_early_gives_the_count_of_all_twenty(seed):
     fit = ddecon.fit(y, "x", method="dsva")
     count, nulls = all_twenty(y, fit["design"].to_numpy())
     assert fit.sizes["factor"] == count
-    assert_allclose(
-        fit["spectrum_null"], nulls[: fit.sizes["permutation"], : fit.sizes["component"]], rtol=1e-4
-    )
+    assert_allclose(fit["spectrum_null"], nulls[: fit.sizes["permutation"], : fit.sizes["component"]], rtol=1e-4)
 
 
 def test_clear_factors_need_few_permutations():
@@ -45,17 +43,13 @@ def test_more_factors_than_the_first_look_covers(svd):
 
 
 def test_randomized_nulls_are_close_to_exact_ones():
-    problems = [
-        open_problem(cohort(200, 900), "x", None, "robust", None, svd=svd) for svd in ("gram", "randomized")
-    ]
+    problems = [open_problem(cohort(200, 900), "x", None, "robust", None, svd=svd) for svd in ("gram", "randomized")]
     exact, ritz = (p.decomposition.null_shares(16, [0, 1], squares(p).sum())[:, :3] for p in problems)
     assert (ritz < exact * 1.001).all() and (ritz > exact * 0.9).all()
 
 
 def test_every_estimator_finds_clear_factors():
-    counts = ddecon.count_factors(
-        cohort(80, 3000, factors=4, affected=0.6, overlap=False, seed=1), "x", method="dsva"
-    )
+    counts = ddecon.count_factors(cohort(80, 3000, factors=4, affected=0.6, overlap=False, seed=1), "x", method="dsva")
     assert list(counts.index) == ["permutation", "deterministic", "onatski", "leek", "elbow"]
     assert counts.between(3, 4).all()
 
@@ -63,9 +57,7 @@ def test_every_estimator_finds_clear_factors():
 def test_count_of_a_plain_array():
     random = np.random.default_rng(0)
     assert (
-        permutation_count(
-            random.normal(size=(30, 2)) @ random.normal(size=(2, 400)) + random.normal(size=(30, 400))
-        )
+        permutation_count(random.normal(size=(30, 2)) @ random.normal(size=(2, 400)) + random.normal(size=(30, 400)))
         == 2
     )
 

@@ -27,9 +27,7 @@ def test_equals_a_refit_on_the_design_and_the_factors(method, gaps):
         model, own = refit(y, fit, feature), fit.isel(feature=feature)
         rows = np.eye(len(model.params))[3:5]
         tests = model.t_test(np.vstack([rows, rows[0] - rows[1]]))
-        assert_allclose(
-            [own["beta"], own["se"], own["pvalue"]], [tests.effect, tests.sd, tests.pvalue], rtol=1e-8
-        )
+        assert_allclose([own["beta"], own["se"], own["pvalue"]], [tests.effect, tests.sd, tests.pvalue], rtol=1e-8)
         assert own["F_pvalue"].item() == pytest.approx(model.f_test(rows).pvalue, rel=1e-8)
         assert (own["n"], own["df"]) == (model.nobs, model.df_resid)
         assert_allclose(own["loadings"], model.params[5:], atol=1e-9)
@@ -129,10 +127,7 @@ def test_an_impossible_job_is_refused_before_reading():
 
     lazy = cohort(2000, 100).chunk(feature=50)
     y = lazy.copy(data=lazy.data.map_blocks(unreadable, meta=np.empty((0, 0))))
-    with (
-        using(memory=500_000_000),
-        pytest.raises(ddecon.InputError, match=r"randomized.*give each worker \d"),
-    ):
+    with using(memory=500_000_000), pytest.raises(ddecon.InputError, match=r"randomized.*give each worker \d"):
         ddecon.fit(y, "x", svd="gram")
     with using(memory=100_000_000), pytest.raises(ddecon.InputError, match="does not fit"):
         ddecon.fit(y, "x")

@@ -81,26 +81,17 @@ def test_float32_agrees_to_its_precision(svd):
 
 @pytest.mark.parametrize("method", ["robust", "dsva"])
 def test_joint_test_ignores_the_reference_level(method):
-    first, second = (
-        ddecon.fit(Y, "stage", "x", method=method, reference={"stage": r}) for r in ("mid", "late")
-    )
+    first, second = (ddecon.fit(Y, "stage", "x", method=method, reference={"stage": r}) for r in ("mid", "late"))
     assert_same(first, second, ("F", "F_pvalue", "factors"), 1e-4)
 
 
 @pytest.mark.parametrize("method", sorted(METHODS))
 def test_bad_rows_spoil_nothing(method):
     spoiled, bad = Y.copy(), [0, 7, 8, 150, 399]
-    spoiled[0], spoiled[7, 3], spoiled[8], spoiled[150], spoiled[399, :2] = (
-        3.1,
-        np.inf,
-        np.nan,
-        2 + Y["age"],
-        -np.inf,
-    )
+    spoiled[0], spoiled[7, 3], spoiled[8], spoiled[150], spoiled[399, :2] = (3.1, np.inf, np.nan, 2 + Y["age"], -np.inf)
     controls = Y["feature"][200:300].to_numpy() if method == "ruv4" else None
     fit, clean = (
-        ddecon.fit(y, "x", "age", method=method, controls=controls)
-        for y in (spoiled, Y.drop_isel(feature=bad))
+        ddecon.fit(y, "x", "age", method=method, controls=controls) for y in (spoiled, Y.drop_isel(feature=bad))
     )
     assert list(fit["status"][bad]) == ["constant", "infinite", "too_few_samples", "exact_fit", "infinite"]
     assert fit["pvalue"][bad].isnull().all()

@@ -72,9 +72,7 @@ def test_anndata_layers_and_categories(tmp_path):
     data.var["chrom"] = pd.Categorical(["1", "X"] * 25)
     data.write_h5ad(tmp_path / "x.h5ad")
     expected = y.assign_coords(
-        plate=("sample", ["2", "1"] * 4),
-        age=("sample", [1, np.nan] * 4),
-        chrom=("feature", ["1", "X"] * 25),
+        plate=("sample", ["2", "1"] * 4), age=("sample", [1, np.nan] * 4), chrom=("feature", ["1", "X"] * 25)
     )
     assert_both_ways(tmp_path / "x.h5ad", expected)
     assert read(tmp_path / "ingested.zarr")["plate"].attrs == {"categories": ["2", "1"]}

@@ -69,9 +69,7 @@ def test_plink2_adjusts_as_least_squares_does(families, y, result, need, tmp_pat
     saved(tmp_path, vcf.replace(" ", "\t"), "g.vcf")
 
     def plink(words):
-        subprocess.run(
-            [need("plink2"), *words.split(), "--threads", "1", "--memory", "700"], cwd=tmp_path, check=True
-        )
+        subprocess.run([need("plink2"), *words.split(), "--threads", "1", "--memory", "700"], cwd=tmp_path, check=True)
 
     doubled = families == "doubled"
     plink("--vcf g.vcf --make-pgen --out g" + " --double-id" * doubled)

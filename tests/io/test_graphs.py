@@ -144,9 +144,7 @@ def test_oversized_graphs_are_refused_in_little_memory_and_time(saved):
     entities = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(10))
     genes = " ".join(f"hsa:{i}" for i in range(30_000))
     loop = '<relation entry1="0" entry2="0"/></pathway>'
-    groups = "".join(
-        f'<entry id="{i}" type="group">{f"""<component id="{i + 1}"/>""" * 9}</entry>' for i in range(30)
-    )
+    groups = "".join(f'<entry id="{i}" type="group">{f"""<component id="{i + 1}"/>""" * 9}</entry>' for i in range(30))
     private = saved("private").as_uri()
     cases = {
         "entities": f'<!DOCTYPE graphml [<!ENTITY e0 "x">{entities}]><graphml>&e10;</graphml>',
@@ -194,8 +192,7 @@ def test_id_maps(saved, content):
 
 
 @pytest.mark.parametrize(
-    ("content", "words"),
-    [("A,1\nB,2\n", "second column"), ("8,A\n", "none of"), ("1,A,x\n2,B,y\n", "two columns")],
+    ("content", "words"), [("A,1\nB,2\n", "second column"), ("8,A\n", "none of"), ("1,A,x\n2,B,y\n", "two columns")]
 )
 def test_bad_id_maps(saved, content, words):
     with pytest.raises(InputError, match=words):
@@ -206,10 +203,7 @@ def test_bad_id_maps(saved, content, words):
     ("name", "nodes"), [("als_190.tsv", 190), ("mapk.tsv", None), ("kegg_interactome.tsv.gz", 5007)]
 )
 def test_published_edge_lists(shared, name, nodes):
-    table, graph = (
-        pd.read_table(shared / "data/graphs" / name, dtype=str),
-        read_graph(shared / "data/graphs" / name),
-    )
+    table, graph = (pd.read_table(shared / "data/graphs" / name, dtype=str), read_graph(shared / "data/graphs" / name))
     assert set(graph.edges) == set(table.itertuples(index=False, name=None))
     assert len(graph) == (nodes or table.stack().nunique())
 

@@ -7,12 +7,7 @@ from ddecon.io.text import read_list, read_rows
 from tests.io.files import SAMPLES, VALUES, frame, saved
 
 TABLE = pd.DataFrame(
-    {
-        "sample": SAMPLES,
-        "cell type": ["T, naïve", "B", "B", "None"],
-        "age": [45.5, 50, np.nan, 38],
-        "n": [1, 2, 3, 4],
-    }
+    {"sample": SAMPLES, "cell type": ["T, naïve", "B", "B", "None"], "age": [45.5, 50, np.nan, 38], "n": [1, 2, 3, 4]}
 ).iloc[[2, 0, 3, 1]]
 CSV = TABLE.to_csv(index=False)
 SAVED = {
@@ -58,12 +53,7 @@ def test_workbooks_parquet_and_data_frames(path):
         pd.DataFrame({"Read me": ["first"]}).to_excel(book, sheet_name="notes", index=False)
         TABLE.to_excel(book, sheet_name="samples", index=False, startrow=2, startcol=1)
     TABLE.to_parquet(path.parent / "samples.parquet")
-    for table in (
-        path.parent / "samples.xlsx",
-        path.parent / "samples.parquet",
-        TABLE,
-        TABLE.set_index("sample"),
-    ):
+    for table in (path.parent / "samples.xlsx", path.parent / "samples.parquet", TABLE, TABLE.set_index("sample")):
         assert_table(read(path, table))
 
 
@@ -72,9 +62,7 @@ def test_workbooks_parquet_and_data_frames(path):
 def test_two_columns_under_a_title(title, header, tmp_path):
     if title and header == '"x"\n':
         header = ",x\n"
-    y = read(
-        saved(tmp_path, "id,a,b,c\ng,1,2,3\n"), saved(tmp_path, f"{title}{header}c,2\na,0\nb,1\n", "s.csv")
-    )
+    y = read(saved(tmp_path, "id,a,b,c\ng,1,2,3\n"), saved(tmp_path, f"{title}{header}c,2\na,0\nb,1\n", "s.csv"))
     assert y["x"].values.tolist() == [0, 1, 2]
 
 
@@ -88,8 +76,7 @@ def test_subsets_use_the_samples_in_both(path, caplog):
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"),
-    [("X7a,p.1,q", "7a p-1 q"), ("X7a,p.1,X9", "7a p-1 9"), ("/b/7a.bam,/b/p-1.bam", "7a p-1")],
+    ("ours", "theirs"), [("X7a,p.1,q", "7a p-1 q"), ("X7a,p.1,X9", "7a p-1 9"), ("/b/7a.bam,/b/p-1.bam", "7a p-1")]
 )
 def test_unmatched_ids_on_both_sides(ours, theirs, tmp_path):
     path = saved(tmp_path, f"id,{ours}\ng" + ",1" * len(theirs.split()) + "\n")

@@ -106,9 +106,7 @@ def test_duplicate_feature_ids_keep_every_row(tmp_path):
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data(), st.integers(1, 40), st.integers(2, 9), st.sampled_from("\t,; "))
 def test_any_float_reads_back_exactly(tmp_path, small_pieces, data, rows, columns, separator):
-    values = np.reshape(
-        data.draw(st.lists(st.floats(), min_size=columns, max_size=columns)) * rows, (rows, -1)
-    )
+    values = np.reshape(data.draw(st.lists(st.floats(), min_size=columns, max_size=columns)) * rows, (rows, -1))
     table = pd.DataFrame(values, [f"g{i}" for i in range(rows)], [f"s{i}" for i in range(columns)])
     path = saved(tmp_path, table.to_csv(sep=separator, na_rep="NA", index_label="id"))
     np.testing.assert_array_equal(read(path, decimal="."), values)
@@ -133,9 +131,7 @@ def test_samples_as_rows_are_settled_by_the_sample_table(tmp_path, small_pieces)
 
 def test_sample_rows_far_down_the_file(tmp_path):
     y = matrix(5, 400)
-    found = read(
-        saved(tmp_path, y.to_pandas().T.to_csv()), pd.DataFrame({"id": ["s398", "s399"], "x": [1, 2]})
-    )
+    found = read(saved(tmp_path, y.to_pandas().T.to_csv()), pd.DataFrame({"id": ["s398", "s399"], "x": [1, 2]}))
     np.testing.assert_array_equal(found, y[:, -2:])
 
 
@@ -150,10 +146,7 @@ def test_numeric_ids_on_both_axes(tmp_path):
 
 LONG = "id,a,b\n" + "".join(f"g{i},{i}.5,1\n" for i in range(500))
 FAULTS = {
-    "text": (
-        LONG.replace("g400,400.5,1", "g400,400.5,oops"),
-        r"line 402, column 3 \('b'\): 'oops' is not a n",
-    ),
+    "text": (LONG.replace("g400,400.5,1", "g400,400.5,oops"), r"line 402, column 3 \('b'\): 'oops' is not a n"),
     "text in the first row": (LONG.replace("g0,0.5", "g0,oops"), r"line 2, column 2 \('a'\): 'oops'"),
     "short row": (LONG.replace("g300,300.5,1", "g300,300.5"), "line 302, after column 2: expected 3 cells"),
     "long row": (LONG.replace("g300,300.5,1", "g300,3,1,2"), "line 302, column 4: expected 3 cells"),
@@ -163,16 +156,10 @@ FAULTS = {
     "header lacks a sample": ("gene,a\nx,1.5,2\ny,3,4\n", "line 1: .* name is missing"),
     "unnamed column": ("id,a,,b\nx,1,2,3\n", "line 2, column 3: '2' stands in a column that has no name"),
     "no header": ("x,1.5,2.5\ny,3,4\n", "has no header"),
-    "thousands": (
-        "id\ta\tb\nx\t1,234\t12\ny\t7\t10,500\n",
-        "line 2: '1,234' may have a decimal mark or a thous",
-    ),
+    "thousands": ("id\ta\tb\nx\t1,234\t12\ny\t7\t10,500\n", "line 2: '1,234' may have a decimal mark or a thous"),
     "thousands points": ("id;a;b\nx;1.234;12\ny;7;10.500\n", "'1.234' may have"),
     "mixed marks": ("id;a;b\nx;1,5;2,5\ny;1.234;3\n", "line 3, column 2 .*decimal mark is ','"),
-    "rounded chip numbers": (
-        "id,2.03E+11,2.03E+11\nx,1,2\n",
-        "Duplicate sample IDs .*'2.03E.11'.*spreadsheet",
-    ),
+    "rounded chip numbers": ("id,2.03E+11,2.03E+11\nx,1,2\n", "Duplicate sample IDs .*'2.03E.11'.*spreadsheet"),
     "duplicate samples": ("id,a,b,a\nx,1,2,3\n", "Duplicate sample IDs .*'a'"),
     "no numbers": ("id,a,b\nx,u,v\ny,w,z\n", "no column of numbers"),
     "header only": ("id,a,b\n", "no rows"),
@@ -226,9 +213,7 @@ def test_geo_characteristics_are_matched_by_key(tmp_path):
 
 
 def test_a_header_only_geo_file_serves_as_a_sample_table(tmp_path):
-    series = saved(
-        tmp_path, "".join(x for x in GEO.splitlines(True) if x[:3] not in ('"a"', '"b"')), "gse.txt"
-    )
+    series = saved(tmp_path, "".join(x for x in GEO.splitlines(True) if x[:3] not in ('"a"', '"b"')), "gse.txt")
     with pytest.raises(InputError, match=r"no values.*sample table"):
         read(series)
     y = read(saved(tmp_path, "gene,three,one,two\nx,1,2,3\n"), series)
@@ -270,11 +255,7 @@ def test_a_bed_file_for_each_chromosome(tmp_path, small_pieces):
     two = saved(tmp_path, "#chr\tstart\tend\tid\tb\ta\nX\t4\t5\t300\t6\t5\n", "X.bed")
     assert ingest([one, two], tmp_path / "all.zarr") == (3, 2)
     y = read(tmp_path / "all.zarr")
-    assert y.to_pandas().to_dict("index") == {
-        "100": {"a": 1, "b": 2},
-        "200": {"a": 3, "b": 4},
-        "300": {"a": 5, "b": 6},
-    }
+    assert y.to_pandas().to_dict("index") == {"100": {"a": 1, "b": 2}, "200": {"a": 3, "b": 4}, "300": {"a": 5, "b": 6}}
     assert y["chr"].values.tolist() == ["1", "1", "X"]
     assert y["end"].values.tolist() == [10, 20, 5]
     with pytest.raises(InputError, match=r"same samples.*'b', 'c'"):

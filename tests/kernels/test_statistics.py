@@ -11,13 +11,7 @@ from ddecon.kernels.robust import null_spread, robust_lean
 from ddecon.kernels.shuffle import shuffle_rows
 from ddecon.kernels.spectrum import noise_edge
 
-NAMES = {
-    "BH": "fdr_bh",
-    "BY": "fdr_by",
-    "holm": "holm",
-    "hochberg": "simes-hochberg",
-    "bonferroni": "bonferroni",
-}
+NAMES = {"BH": "fdr_bh", "BY": "fdr_by", "holm": "holm", "hochberg": "simes-hochberg", "bonferroni": "bonferroni"}
 
 
 @pytest.mark.parametrize("method", NAMES)
@@ -54,11 +48,7 @@ def test_eigenpairs_by_each_route():
     space = Krylov(basis[:, -1:], 8, 0)
     for _ in range(90):  # far past a restart
         space.absorb(matrix @ space.block)
-    for found, vectors in (
-        leading_pairs(matrix, 3),
-        leading_pairs(matrix, 200),
-        (space.values, space.vectors(3)[0]),
-    ):
+    for found, vectors in (leading_pairs(matrix, 3), leading_pairs(matrix, 200), (space.values, space.vectors(3)[0])):
         assert_allclose(found[:3], values[:3], rtol=1e-7)
         assert_allclose(np.abs(basis[:, :3].T @ vectors[:, :3]), np.eye(3), atol=1e-3)
 
@@ -76,12 +66,8 @@ def test_moderation_follows_a_trend():
 def test_robust_lean_is_not_attenuated_or_swayed():
     random = np.random.default_rng(0)
     true = random.normal(0, 2, (20_000, 2))
-    effects = true @ [1.0, -0.5] + (3 * true[:, 0] + random.normal(0, 10, 20_000)) * (
-        random.random(20_000) < 0.2
-    )
-    lean = robust_lean(
-        effects[:, None] + random.normal(size=(20_000, 1)), true + random.normal(size=true.shape)
-    )
+    effects = true @ [1.0, -0.5] + (3 * true[:, 0] + random.normal(0, 10, 20_000)) * (random.random(20_000) < 0.2)
+    lean = robust_lean(effects[:, None] + random.normal(size=(20_000, 1)), true + random.normal(size=true.shape))
     assert_allclose(lean.slopes, [[1, -0.5]], atol=0.04)
 
 

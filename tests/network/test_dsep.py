@@ -131,9 +131,7 @@ def test_a_true_dag_rarely_yields_an_edge(tolerance, caplog):
     assert stats.binomtest(sum(alarms), len(alarms), 0.05, "greater").pvalue > 0.01
 
 
-@pytest.mark.parametrize(
-    "option", [{"cmax": -1}, {"tolerance": 1}, {"correction": "fdr"}, {"transform": "ln"}]
-)
+@pytest.mark.parametrize("option", [{"cmax": -1}, {"tolerance": 1}, {"correction": "fdr"}, {"transform": "ln"}])
 def test_bad_options(option):
     with pytest.raises(ddecon.InputError, match=next(iter(option))):
         ddecon.dsep(*simulated(), **option)

@@ -32,8 +32,7 @@ def test_dsep(study, shared):
 
 
 @pytest.mark.parametrize(
-    ("method", "tolerance"),
-    [("cggm", 1e-5), ("glasso", 5e-3), ("pcss", 1e-8), ("trim", 1e-8), ("lava", 1e-8)],
+    ("method", "tolerance"), [("cggm", 1e-5), ("glasso", 5e-3), ("pcss", 1e-8), ("trim", 1e-8), ("lava", 1e-8)]
 )
 def test_adjusted_data(study, shared, method, tolerance):
     theirs = reference(shared, f"{study[0]}_{method}")
@@ -55,9 +54,7 @@ def test_lrps(shared):
         theirs = reference(shared, f"als_lrps_{name}")
         np.testing.assert_allclose(ours.loc[theirs.index, theirs.columns], theirs, atol=1e-4, rtol=0)
     assert bap.summary["rank"] == 5
-    np.testing.assert_allclose(
-        frame(bap.data)[bap.precision.index].cov(), np.linalg.inv(bap.precision), atol=1e-9
-    )
+    np.testing.assert_allclose(frame(bap.data)[bap.precision.index].cov(), np.linalg.inv(bap.precision), atol=1e-9)
 
 
 @pytest.mark.parametrize("method", ["none", "cggm", "glasso", "trim", "lava"])

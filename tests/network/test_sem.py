@@ -102,9 +102,7 @@ def test_the_fit_with_covariances_is_the_likelihoods_maximum():
     )
     se = np.sqrt(np.diag(np.linalg.inv(approx_hess(best.x, loss) * 1000)))
     np.testing.assert_allclose(model.edges.se, se[:3], rtol=0.02)
-    assert model.indices["deviance"] == pytest.approx(
-        2000 * (best.fun - np.linalg.slogdet(s)[1] - 4), abs=1e-5
-    )
+    assert model.indices["deviance"] == pytest.approx(2000 * (best.fun - np.linalg.slogdet(s)[1] - 4), abs=1e-5)
     assert (model.indices["df"], model.summary["converged"]) == (1, True)
 
 

@@ -46,11 +46,7 @@ def test_a_sparse_graph_needs_no_shrinkage_with_more_nodes_than_samples():
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", ["wide", "singular", "twins", "missing"])
 def test_awkward_data(method, kind):
-    y, dag = (
-        simulated(30, 24)
-        if kind == "wide"
-        else simulated(covariance="paper" if kind == "singular" else "valid")
-    )
+    y, dag = simulated(30, 24) if kind == "wide" else simulated(covariance="paper" if kind == "singular" else "valid")
     if kind == "twins":
         y[1] = y[0].values
     if kind == "missing":

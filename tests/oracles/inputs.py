@@ -19,9 +19,7 @@ def cohort(seed, samples=40, features=1500):
     loadings = random.normal(size=(features, 3)) * (random.rand(features, 3) < 0.4) * [1.5, 1.1, 0.8]
     effects = random.normal(size=features) * (random.rand(features) < 0.1) * 1.5
     noise = random.normal(size=(features, samples)) * np.sqrt(4 / random.chisquare(6, (features, 1)))
-    values = (
-        8 + np.outer(effects, x) + np.outer(random.normal(0, 0.01, features), age) + loadings @ hidden + noise
-    )
+    values = 8 + np.outer(effects, x) + np.outer(random.normal(0, 0.01, features), age) + loadings @ hidden + noise
     return xr.DataArray(values, {"x": ("sample", x), "age": ("sample", age)}, ("feature", "sample"))
 
 

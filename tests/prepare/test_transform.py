@@ -100,9 +100,7 @@ def test_transforms_are_lazy():
 
 def test_each_formula():
     y = like([[0, 1, 0.5, 0.2, np.nan, np.inf]])
-    np.testing.assert_allclose(
-        transformed(y, "logit")[0], [-np.log2(9999), np.log2(9999), 0, -2, np.nan, np.inf]
-    )
+    np.testing.assert_allclose(transformed(y, "logit")[0], [-np.log2(9999), np.log2(9999), 0, -2, np.nan, np.inf])
     y = like([[0, 3, -5, np.nan, np.inf, -np.inf]])
     np.testing.assert_array_equal(transformed(y, "log2")[0], [0, 2, 0, np.nan, np.inf, -np.inf])
 
@@ -128,12 +126,7 @@ def test_a_transform_is_applied_once():
 @pytest.mark.parametrize("samples", [6, 30, 500])
 def test_unlogged_values_stop_and_name_the_choices(samples):
     y = counts(samples=samples)
-    for unlogged in (
-        2 ** logs(samples),
-        y / y.sum("feature") * 1e6,
-        y + 0.25 * (y > 20),
-        2 ** logs(samples) - 30,
-    ):
+    for unlogged in (2 ** logs(samples), y / y.sum("feature") * 1e6, y + 0.25 * (y > 20), 2 ** logs(samples) - 30):
         with pytest.raises(InputError, match=r"log2.*logcpm.*logit.*rank-normal.*none"):
             transformed(unlogged)
 

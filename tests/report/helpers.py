@@ -32,9 +32,7 @@ def sound(report):
     """The page, checked for numbers that do not exist."""
     page = Page(report.html())
     assert not [value[:80] for value in page.values if "nan" in value or "inf" in value]
-    assert not {"nan", "inf", "None", "nan%"} & set(
-        page.text.replace("None of", "").replace("None is", "").split()
-    )
+    assert not {"nan", "inf", "None", "nan%"} & set(page.text.replace("None of", "").replace("None is", "").split())
     return page
 
 

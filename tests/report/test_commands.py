@@ -22,14 +22,7 @@ def fit_words(tmp_path):
     y = cohort(30, 200).assign_coords(feature=[f"{MARKUP}{i}" for i in range(200)])
     y.to_pandas().to_csv(tmp_path / "y.tsv", sep="\t")
     y["x"].to_pandas().to_frame("x").assign(**{MATHS: y["batch"]}).to_csv(tmp_path / "samples.csv")
-    return [
-        "fit",
-        tmp_path / "y.tsv",
-        "--samples",
-        tmp_path / "samples.csv",
-        "--primary=x",
-        f"--out={tmp_path}/out",
-    ]
+    return ["fit", tmp_path / "y.tsv", "--samples", tmp_path / "samples.csv", "--primary=x", f"--out={tmp_path}/out"]
 
 
 def data_words(shared, name):
@@ -45,9 +38,7 @@ def check_in_browser(tab, path):
         assert tab.value("document.querySelectorAll('.scroll svg').length") > 0
 
 
-@pytest.mark.parametrize(
-    ("name", "primary"), [("bladder", "cancer"), ("methylation", "case"), ("brca", "tumour")]
-)
+@pytest.mark.parametrize(("name", "primary"), [("bladder", "cancer"), ("methylation", "case"), ("brca", "tumour")])
 def test_real_fits_in_a_browser(tab, shared, tmp_path, name, primary):
     run("fit", *data_words(shared, name), "--primary", primary, "--out", tmp_path / "out")
     check_in_browser(tab, tmp_path / "out/report.html")
@@ -56,8 +47,7 @@ def test_real_fits_in_a_browser(tab, shared, tmp_path, name, primary):
 
 
 @pytest.mark.parametrize(
-    ("command", "name", "group"),
-    [("sembap", "brca", "tumour"), ("sem", "als", "als"), ("dsep", "als", "als")],
+    ("command", "name", "group"), [("sembap", "brca", "tumour"), ("sem", "als", "als"), ("dsep", "als", "als")]
 )
 def test_real_pathways_in_a_browser_and_reopened(tab, shared, tmp_path, command, name, group):
     graph = shared / "data" / name / "graph.tsv"

@@ -29,14 +29,7 @@ def fitted():
 def test_it_has_every_figure_and_the_fits_own_numbers(fitted):
     fit, _ = fitted
     report = ddecon.make_report(*fitted)
-    titles = [
-        "Spectrum",
-        "Hits against the count",
-        "Before, by x",
-        "After, by x",
-        "After, by batch",
-        "P-values",
-    ]
+    titles = ["Spectrum", "Hits against the count", "Before, by x", "After, by x", "After, by batch", "P-values"]
     assert {*titles, "QQ plot", "Volcano plot", "Effects against loadings"} < set(charts(report))
     hits, best = int((fit["padj"] < 0.05).sum()), fit["pvalue"][:, 0].idxmin().item()
     assert "600 features in 60 samples" in report.findings[0]
@@ -105,9 +98,7 @@ def test_every_method_gets_a_curve_through_its_own_hits(method):
     report = ddecon.make_report(fit, y)
     assert f"ddecon {ddecon.__version__}" in report.methods
     assert ("Lee et al. 2017" in report.methods) == (method in ("robust", "dsva"))
-    assert len(report.references) == len(
-        re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0])
-    )
+    assert len(report.references) == len(re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0]))
     sound(report)
     if method != "none":
         curve = mark(charts(report)["Hits against the count"], "Each count")
@@ -189,9 +180,7 @@ def test_levels_are_named_against_their_reference():
 
 def test_counts_are_swept_on_the_fits_scale():
     y = cohort()
-    y = y.copy(
-        data=np.random.default_rng(0).poisson(np.exp2(y.to_numpy() / 3 + np.linspace(-2, 9, 600)[:, None]))
-    )
+    y = y.copy(data=np.random.default_rng(0).poisson(np.exp2(y.to_numpy() / 3 + np.linspace(-2, 9, 600)[:, None])))
     fit = ddecon.fit(y, "x")
     report = ddecon.make_report(fit, y)
     curve = mark(charts(report)["Hits against the count"], "Each count")

@@ -59,9 +59,7 @@ def test_every_method(method):
     report = ddecon.make_report(ddecon.sembap(*simulated(), method=method))
     assert "16 nodes" in sound(report).text
     assert len(labels(charts(report)["The pathway"])) == 16
-    assert len(report.references) == len(
-        re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0])
-    )
+    assert len(report.references) == len(re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0]))
 
 
 def test_a_large_pathway_gets_a_summary():

@@ -40,12 +40,7 @@ def test_the_tutorial_on_features(follow):
 
 def test_the_tutorial_on_pathways(follow):
     names = follow("tutorial-pathways.md")
-    assert (
-        names["before"].indices["srmr"]
-        > names["model"].indices["srmr"]
-        > 0.08
-        > names["second"].indices["srmr"]
-    )
+    assert names["before"].indices["srmr"] > names["model"].indices["srmr"] > 0.08 > names["second"].indices["srmr"]
     assert "misses the usual cut-off" in repr(names["report"])
     assert len(names["agreed"]) > 1
     assert names["y"]["true_shift"].sel(feature=list(names["agreed"])).all()

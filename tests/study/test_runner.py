@@ -13,9 +13,7 @@ def power(calls, failing, x):
 
 def study(folder, count, failing=(), **options):
     calls = []
-    return run_study(
-        "powers", power, [{"x": x} for x in range(count)], folder, calls, failing, **options
-    ), calls
+    return run_study("powers", power, [{"x": x} for x in range(count)], folder, calls, failing, **options), calls
 
 
 def test_a_stopped_study_resumes_and_grows(tmp_path):
@@ -23,9 +21,7 @@ def test_a_stopped_study_resumes_and_grows(tmp_path):
         study(tmp_path, 200, failing=[199])
     table, calls = study(tmp_path, 210)
     assert 0 not in calls
-    assert table.to_dict("records") == [
-        {"x": x, "exponent": k, "value": x**k} for x in range(210) for k in (2, 3)
-    ]
+    assert table.to_dict("records") == [{"x": x, "exponent": k, "value": x**k} for x in range(210) for k in (2, 3)]
     assert study(tmp_path, 210)[1] == []
 
 

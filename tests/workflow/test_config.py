@@ -58,13 +58,7 @@ def test_a_dry_run_plans_for_the_cluster_and_does_nothing(study, monkeypatch):
     Path("a.yaml").write_text(f"{CONFIG}out: out\ncompute: {{cluster: slurm, workers: 50}}")
     on_passes(monkeypatch, start=pytest.fail)
     plan = " ".join(ddecon("run", "a.yaml", "--dry-run", "--memory", "2GiB").split())
-    for line in (
-        "50 × 4 threads",
-        "2.00 GiB per worker",
-        "blocks 1 of",
-        "solver gram",
-        "passes regression: 1",
-    ):
+    for line in ("50 × 4 threads", "2.00 GiB per worker", "blocks 1 of", "solver gram", "passes regression: 1"):
         assert line in plan
     assert not Path("out").exists()
     with pytest.raises(InputError, match="does not fit"):
@@ -96,25 +90,16 @@ def test_faults_are_named(tmp_path, text, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_values_stay_as_typed(tmp_path, encoding):
-    text = (
-        "data:\xa0007\nfit: {adjust: [âge, sex], factors: 0, missing: -9, reference: {smoker: no, lot: 010}}"
-    )
+    text = "data:\xa0007\nfit: {adjust: [âge, sex], factors: 0, missing: -9, reference: {smoker: no, lot: 010}}"
     (tmp_path / "a.yaml").write_text(text, encoding, newline="\r\n")
     config = load_config(str(tmp_path / "a.yaml"))
     assert config.data == [str(tmp_path / "007")]
     reference = {"smoker": "no", "lot": "010"}
-    assert config.fit.options() == {
-        "adjust": "âge + sex",
-        "n_factors": 0,
-        "missing": "-9",
-        "reference": reference,
-    }
+    assert config.fit.options() == {"adjust": "âge + sex", "n_factors": 0, "missing": "-9", "reference": reference}
 
 
 def test_the_command_line_wins(tmp_path):
-    (tmp_path / "a.yaml").write_text(
-        "data: y\nout: s3://b/o\nseed: 4\ningest:\ncompute: {cluster: slurm, workers: 9}"
-    )
+    (tmp_path / "a.yaml").write_text("data: y\nout: s3://b/o\nseed: 4\ningest:\ncompute: {cluster: slurm, workers: 9}")
     config = load_config(str(tmp_path / "a.yaml"))
     assert config.settings({"workers": 2, "seed": 0}) == Settings("s3://b/o", workers=2, cluster="slurm")
     assert config.settings({"scheduler": "host:1"}) == Settings("s3://b/o", scheduler="host:1", seed=4)
@@ -125,9 +110,7 @@ def test_sections_have_the_options_of_their_commands(command):
     options = {parameter.name for parameter in get_command(app).commands[command].params}
     options -= {"data", "samples", *vars(Settings())}
     renamed = {"contrast": "contrasts", "n_factors": "factors"}
-    assert set(getattr(sections, command.title()).model_fields) == {
-        renamed.get(name, name) for name in options
-    }
+    assert set(getattr(sections, command.title()).model_fields) == {renamed.get(name, name) for name in options}
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,7 @@ def inputs(tmp_path, monkeypatch):
     """Files in the working directory, and the same in memory. The graph has a cycle and a stray node."""
     monkeypatch.chdir(tmp_path)
     y, dag = simulated()
-    y = y.assign_coords(feature=[AWKWARD.get(name, name) for name in y.feature.values]).drop_vars(
-        "true_shift"
-    )
+    y = y.assign_coords(feature=[AWKWARD.get(name, name) for name in y.feature.values]).drop_vars("true_shift")
     graph = nx.relabel_nodes(dag, AWKWARD)
     graph.add_edges_from([("g16", "007"), ("g15", "NA"), ("g9", "stray")])
     y.to_pandas().to_csv("matrix.csv")
@@ -123,11 +121,7 @@ def test_the_demos_inputs_give_its_results(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with open_run("demo", Settings(out="demo", report=False)) as demo:
         assert "share a hidden factor" in demo_pathway(demo)
-    run(
-        "sembap @matrix.tsv --graph @graph.tsv --samples @samples.tsv --group group -o out".replace(
-            "@", "demo/input/"
-        )
-    )
+    run("sembap @matrix.tsv --graph @graph.tsv --samples @samples.tsv --group group -o out".replace("@", "demo/input/"))
     assert open_pathway("out").model.indices == pytest.approx(open_pathway("demo").model.indices, rel=1e-5)
 
 

@@ -16,10 +16,7 @@ from tests.cluster.support import record
 def test_the_record(tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-secret-of-some-length")
     (data := tmp_path / "y.tsv").write_text("values")
-    settings, options = (
-        Settings(str(tmp_path / "out"), seed=7),
-        {"graph": "https://me:pw@host.invalid/g?sig=1"},
-    )
+    settings, options = (Settings(str(tmp_path / "out"), seed=7), {"graph": "https://me:pw@host.invalid/g?sig=1"})
     with open_run("try", settings, inputs={"data": data, "samples": None}, options=options) as run:
         with stage("work"):
             for _ in range(2):

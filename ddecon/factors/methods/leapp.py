@@ -42,13 +42,8 @@ def _noise_weighted_vectors(problem: Problem, count: int) -> Floats:
     with stage("decomposition"):
         for _ in range(_ROUNDS):
             rows, tile = vectors.T.astype(cohort.blocks.dtype), cohort.blocks.tile(count)
-            product, _ = cohort.blocks.fold(
-                "noise weights", _step, residuals.fill, rows, tile=tile, **by_feature
-            )
-            last, vectors = (
-                vectors,
-                np.linalg.svd(project_out(product.T, residuals.basis), full_matrices=False)[0],
-            )
+            product, _ = cohort.blocks.fold("noise weights", _step, residuals.fill, rows, tile=tile, **by_feature)
+            last, vectors = (vectors, np.linalg.svd(project_out(product.T, residuals.basis), full_matrices=False)[0])
             if np.linalg.norm(project_out(vectors, last)) < 1e-3:
                 break
     return fix_signs(vectors)

@@ -52,11 +52,7 @@ def hits(swept: xr.Dataset, fit: xr.Dataset | None = None, *, estimated: bool = 
 def inflation(swept: xr.Dataset) -> Chart:
     """λ against the number of factors. A subsample tells this well even where hits are too few to count."""
     x, y = swept["n_factors"].to_numpy(), swept["inflation"].to_numpy().clip(max=1e3)
-    marks: list[Mark] = [
-        guide(x[[0, -1]], [1, 1], "No effects"),
-        line(x, y, GREY),
-        Points(x, y, INK, "Each count", 5),
-    ]
+    marks: list[Mark] = [guide(x[[0, -1]], [1, 1], "No effects"), line(x, y, GREY), Points(x, y, INK, "Each count", 5)]
     across = Axis.around("Number of factors", -0.1, x, whole=True)
     return Chart("Inflation against the count", across, _heights("Inflation λ", np.append(y, 1)), marks)
 

@@ -52,9 +52,7 @@ def known_covariates(fit: xr.Dataset) -> pd.DataFrame:
 def primary_covariates(fit: xr.Dataset) -> list[str]:
     """The covariates that the primary terms name."""
     formula = fit.attrs["primary"]
-    return [
-        name for name in sample_table(fit) if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula)
-    ]
+    return [name for name in sample_table(fit) if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula)]
 
 
 def associations(fit: xr.Dataset) -> Associations:

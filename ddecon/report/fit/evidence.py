@@ -12,13 +12,7 @@ from ddecon.arrays import Floats
 from ddecon.errors import InputError, check_choice
 from ddecon.report.chart import Chart, shortened
 from ddecon.report.fit.count import hits_of
-from ddecon.report.fit.covariates import (
-    Associations,
-    associations,
-    known_covariates,
-    overlap,
-    primary_covariates,
-)
+from ddecon.report.fit.covariates import Associations, associations, known_covariates, overlap, primary_covariates
 from ddecon.report.fit.samples import samples
 from ddecon.report.fit.subsample import Components, Subsample
 from ddecon.report.fit.terms import ALPHA, Term
@@ -116,6 +110,4 @@ class Evidence:
         check_choice("covariate", covariate, table)
         column = table[covariate]
         labels = covariate in self.associations.labels or column.nunique() <= 4
-        return samples(
-            f"{title}, by {shortened(covariate)}", self.components[adjusted], column, labels=labels
-        )
+        return samples(f"{title}, by {shortened(covariate)}", self.components[adjusted], column, labels=labels)

@@ -58,18 +58,12 @@ def _factors(evidence: Evidence) -> str:
     if fit.attrs["method"] == "none":
         return "No hidden factors were sought."
     factors = counted(count, "hidden factor")
-    text = (
-        f"It used {factors}, with the count given."
-        if how == "given"
-        else f"It found {factors} by the {how} count."
-    )
+    text = f"It used {factors}, with the count given." if how == "given" else f"It found {factors} by the {how} count."
     if not count:
         return f"{text} The results are adjusted for the design alone."
     if fit.sizes["component"] >= count and fit.attrs["method"] != "pca":
         share = float(fit["spectrum"][:count].sum())
-        text = (
-            f"{text[:-1]}; {'it holds' if count == 1 else 'they hold'} {share:.0%} of the residual variance."
-        )
+        text = f"{text[:-1]}; {'it holds' if count == 1 else 'they hold'} {share:.0%} of the residual variance."
     ties = [
         f"{factor} follows {joined(f'{name} (R² = {r2:.2f})' for name, r2 in rows['r2'].items())}"
         for factor, rows in evidence.suspects[:3].groupby("factor", sort=False)
@@ -158,6 +152,5 @@ def _outliers(evidence: Evidence) -> Iterator[str]:
     if reasons:
         named = joined(f"{sample} ({why})" for sample, why in reasons.items())
         yield (
-            f"Outlying sample{'s' * (len(reasons) > 1)}: {named}. Check quality and labels, and compare a "
-            "fit without."
+            f"Outlying sample{'s' * (len(reasons) > 1)}: {named}. Check quality and labels, and compare a fit without."
         )

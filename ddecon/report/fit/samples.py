@@ -38,9 +38,7 @@ def _groups(covariate: pd.Series, labels: bool) -> list[tuple[str, str, Bools]]:
         return [("", BLUE, np.ones(len(covariate), bool))]
     if labels or covariate.dtype.kind not in "fiu":
         commonest = covariate.value_counts().loc[lambda counts: counts > 0].index[: len(CATEGORIES)]
-        levels = commonest.sort_values(
-            key=None if covariate.dtype.kind in "fiu" else lambda level: level.astype(str)
-        )
+        levels = commonest.sort_values(key=None if covariate.dtype.kind in "fiu" else lambda level: level.astype(str))
         groups = [
             (shortened(f"{level:.15g}" if isinstance(level, float) else level), colour, covariate == level)
             for level, colour in zip(levels, CATEGORIES, strict=False)

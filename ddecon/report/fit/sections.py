@@ -25,9 +25,7 @@ def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, s
     sections = [
         Section("How many factors?", list(_how_many(evidence))),
         Section("What are the factors?", list(_what(evidence))),
-        Section(
-            "Did it remove my biology?" if protected else "The samples", list(_biology(evidence, protected))
-        ),
+        Section("Did it remove my biology?" if protected else "The samples", list(_biology(evidence, protected))),
         *(Section(f"Results for {term.label}", list(_results(term))) for term in evidence.terms),
     ]
     return Report(
@@ -47,9 +45,7 @@ def _how_many(evidence: Evidence) -> Iterator[Part]:
     if (part := evidence.subsample) and evidence.swept:
         charts.append(count.hits(evidence.swept, fit, estimated=part.scale > 1))
         test = " of the joint test" if "F" in fit else ""
-        captions.append(
-            f"If the hits{test} level off around the chosen count, the exact choice matters little."
-        )
+        captions.append(f"If the hits{test} level off around the chosen count, the exact choice matters little.")
         if part.scale > 1:
             captions.append(
                 f"The curve is scaled up from {len(part.y):,} evenly spaced features, each of which stands "
@@ -57,9 +53,7 @@ def _how_many(evidence: Evidence) -> Iterator[Part]:
             )
         if part.scale > 1 and not evidence.sweep_is_telling:
             charts.append(count.inflation(evidence.swept))
-            captions.append(
-                "Here the subsample tells the hits poorly, so go by where the inflation levels off."
-            )
+            captions.append("Here the subsample tells the hits poorly, so go by where the inflation levels off.")
     if charts:
         yield Figure(charts, " ".join(captions))
 
@@ -67,10 +61,7 @@ def _how_many(evidence: Evidence) -> Iterator[Part]:
 def _spectrum_caption(fit: xr.Dataset) -> str:
     nulls = fit["spectrum_null"].to_numpy()
     if not len(nulls):
-        return (
-            "The spectrum is that of the residuals from the design. It has no null, as no permutations "
-            "were run."
-        )
+        return "The spectrum is that of the residuals from the design. It has no null, as no permutations were run."
     text = (
         "A component of the residuals is a factor if it stands above the null, here the median of "
         f"{counted(len(nulls), 'shuffle')} of every feature."
@@ -108,23 +99,16 @@ def _what(evidence: Evidence) -> Iterator[Part]:
             "what the factors follow."
         )
     levels = covariates.known_covariates(fit).nunique()
-    plain = [
-        name for name in evidence.suspects.index if name not in found.labels or levels[name] <= _MOST_LEVELS
-    ]
+    plain = [name for name in evidence.suspects.index if name not in found.labels or levels[name] <= _MOST_LEVELS]
     if evidence.subsample and plain:
         name = found.r2.loc[plain].iloc[:, :2].max(axis=1).idxmax()  # the likeliest to show in two components
-        yield _samples(
-            evidence, name, f"Grouping by {name} should fade, except where it goes with the design."
-        )
+        yield _samples(evidence, name, f"Grouping by {name} should fade, except where it goes with the design.")
 
 
 def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Part]:
     fit, primary = evidence.fit, evidence.fit.attrs["primary"]
     if adjusted and (shared := min(evidence.overlap[1], 1 - 1e-12)) < 0.005:
-        yield (
-            f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as "
-            "they were."
-        )
+        yield (f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as they were.")
     elif adjusted:
         yield (
             f"The factors share {'up to ' if 'F' in fit else ''}{shared:.0%} of the variance of {primary}. "
@@ -183,7 +167,5 @@ def _top_features(term: Term) -> Table:
     frame = frame.assign(**{name: term[name][best] for name in numbers})
     none = "" if term.called.any() else f" None is a hit at an FDR of {ALPHA:.0%}."
     return Table.of(
-        frame,
-        headings | numbers,
-        f"The smallest p-values of the term {term.name}. Effects are in {term.units}.{none}",
+        frame, headings | numbers, f"The smallest p-values of the term {term.name}. Effects are in {term.units}.{none}"
     )

@@ -63,9 +63,7 @@ class Subsample:
         if "control" in fit:
             rows = np.union1d(rows, _spaced(np.flatnonzero(fit["control"].to_numpy() & tested), _FEWEST))
         part = fit.isel(feature=rows)
-        coords = {
-            name: c.variable for name, c in part.coords.items() if c.dims in (("feature",), ("sample",))
-        }
+        coords = {name: c.variable for name, c in part.coords.items() if c.dims in (("feature",), ("sample",))}
         with using(checkpoints=None):
             own = xr.DataArray(take_rows(y.data, rows), coords, y.dims, attrs=y.attrs)
         with _aside():
@@ -81,9 +79,7 @@ class Subsample:
         seen = np.isfinite(values)
         values = np.where(seen, values - np.mean(values, axis=1, keepdims=True, where=seen), 0)
         sd = values.std(axis=1, keepdims=True)
-        return values / sd, self.fit["loadings"].to_numpy()[tested] / sd @ self.fit[
-            "factors"
-        ].to_numpy().T * seen
+        return values / sd, self.fit["loadings"].to_numpy()[tested] / sd @ self.fit["factors"].to_numpy().T * seen
 
     def components(self) -> tuple[Components, Components]:
         """Before and after the factors are removed. Features keep the scale that they had before."""
@@ -103,30 +99,21 @@ class Subsample:
     def swept(self) -> xr.Dataset:
         """The hits for counts from none to well past the fit's, scaled up to all features."""
         attrs = self.fit.attrs
-        chosen, controls = (
-            attrs["n_factors"],
-            self.fit["control"].to_numpy() if "control" in self.fit else None,
-        )
+        chosen, controls = (attrs["n_factors"], self.fit["control"].to_numpy() if "control" in self.fit else None)
         most = min(attrs["most_factors"], len(self._standardised[0]) - 2, attrs.get("controls", np.inf))
         last = chosen + max(4, chosen // 2)
         step = max(1, -(-last // (_ITERATIVE_COUNTS if attrs["method"] in _ITERATIVE else _COUNTS)))
         counts = {0, chosen, *range(chosen % step, min(most, max(last, chosen + step)) + 1, step)}
-        options: dict[str, Any] = {
-            name: attrs.get(name) for name in ("primary", "adjust", "method", "seed", "missing")
-        }
+        options: dict[str, Any] = {name: attrs.get(name) for name in ("primary", "adjust", "method", "seed", "missing")}
         with _aside():
-            found = sweep(
-                self.y, counts=counts, controls=controls, moderate=bool(attrs["moderated"]), **options
-            )
+            found = sweep(self.y, counts=counts, controls=controls, moderate=bool(attrs["moderated"]), **options)
         return found.assign(hits=found["hits"] * self.scale)
 
 
 def _matched(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
     y, samples = as_matrix(y), fit.indexes["sample"]
     if len(absent := samples.difference(y.indexes["sample"])):
-        raise InputError(
-            f"The matrix lacks the fit's samples {listed(absent)}. Give the matrix that was fitted."
-        )
+        raise InputError(f"The matrix lacks the fit's samples {listed(absent)}. Give the matrix that was fitted.")
     if not y.indexes["feature"].equals(fit.indexes["feature"]):
         raise InputError("The matrix and the fit differ in their features. Give the matrix that was fitted.")
     return take_samples(y, samples)

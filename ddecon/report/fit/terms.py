@@ -79,9 +79,7 @@ class Term:
         if not parts or parts[1] not in table or "]:" in self.name:
             return str(self.name)
         design = self.fit["design"].to_pandas()
-        own = design.loc[
-            :, design.columns.str.startswith(f"{parts[1]}[T.") & self.fit["is_primary"].to_numpy()
-        ]
+        own = design.loc[:, design.columns.str.startswith(f"{parts[1]}[T.") & self.fit["is_primary"].to_numpy()]
         reference = table[parts[1]][~own.any(axis=1)].iloc[0]
         levels = f"{parts[2]} against {str(reference).removesuffix('.0')}"
         several = self.fit["is_primary"].sum() > own.shape[1]
@@ -95,9 +93,7 @@ class Term:
     @cached_property
     def before(self) -> Pvalues:
         """Ordinary least squares on the design alone."""
-        scores = pd.Series(np.abs(self["t_unadjusted"])).groupby(
-            self.fit["n"].to_numpy()[self.rows], sort=False
-        )
+        scores = pd.Series(np.abs(self["t_unadjusted"])).groupby(self.fit["n"].to_numpy()[self.rows], sort=False)
         columns = self.fit.sizes["column"]
         pvalues = np.concatenate([_two_sided(t.to_numpy(), max(1, n - columns)) for n, t in scores])
         return Pvalues(np.sort(pvalues[np.isfinite(pvalues)]))

@@ -28,9 +28,7 @@ def attention(analysis: Analysis) -> list[str]:
             "the matrix's kind of ID: a node that is missing acts as a hidden confounder of its children."
         )
     if facts.get("skipped", 0) > _KEPT * facts.get("pairs", 0):
-        lines.append(
-            f"Most pairs were not tested, since they have more than {facts['cmax']} parents between them."
-        )
+        lines.append(f"Most pairs were not tested, since they have more than {facts['cmax']} parents between them.")
     if facts.get("shrinkage"):
         lines.append(
             f"The correlation matrix is singular, so it was shrunk by {facts['shrinkage']:.2g} towards the "
@@ -48,9 +46,7 @@ def _run(analysis: Analysis) -> Iterator[str]:
     if analysis.bap:
         yield f"ddecon adjusted{data} for hidden confounding in {graph}, with the method “{facts['method']}”."
     else:
-        yield (
-            f"ddecon fitted {graph} to{data}." if analysis.model else f"ddecon tested {graph} against{data}."
-        )
+        yield (f"ddecon fitted {graph} to{data}." if analysis.model else f"ddecon tested {graph} against{data}.")
     lost = [
         f"{counted(len(rows), kind)} ({tallied(rows['reason'].value_counts())})"
         for kind, rows in edits.table().groupby("kind", sort=False)

@@ -47,8 +47,7 @@ def pathway(analysis: Analysis) -> Chart:
     nodes = _nodes(analysis, names, layout)
     sides = nodes.groupby("layer")[["left", "right"]].first().T.to_dict("list")
     paths = [
-        _route([(*sides[layout.layer[place]], layout.height[place]) for place in route])
-        for route in layout.routes
+        _route([(*sides[layout.layer[place]], layout.height[place]) for place in route]) for route in layout.routes
     ]
     pairs = analysis.strongest(MOST_BOWFREE, names)
     bows = [_bow(nodes.loc[[a, b]]) for a, b in zip(pairs["a"], pairs["b"], strict=True)]
@@ -99,10 +98,7 @@ def _edges(edges: pd.DataFrame, paths: list[Floats]) -> list[Mark]:
     marks: list[Mark] = []
     for chosen, colour, label, head in kinds:
         if own := [path for path, wanted in zip(paths, chosen, strict=True) if wanted]:
-            marks += [
-                Lines(own, colour, label, 1.3),
-                Shapes(np.array([path[-1] + head for path in own]), colour),
-            ]
+            marks += [Lines(own, colour, label, 1.3), Shapes(np.array([path[-1] + head for path in own]), colour)]
     return marks
 
 

@@ -40,9 +40,7 @@ def layered(nodes: Sequence[str], edges: Sequence[tuple[str, str]]) -> Layout:
         layer |= passes
         routes.append([source, *passes, target])
         nx.add_path(links, routes[-1])
-    columns = [
-        [place for place in layer if layer[place] == depth] for depth in range(max(len(generations), 4))
-    ]
+    columns = [[place for place in layer if layer[place] == depth] for depth in range(max(len(generations), 4))]
     height = _untangled(columns, links, layer)
     for node in (node for node in nodes if node not in layer):
         ends = [

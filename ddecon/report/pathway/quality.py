@@ -49,23 +49,17 @@ def indices(model: Model, before: Model | None) -> Chart:
         marks.append(Shapes(boxes(left + 0.01, left + width - 0.01, 0, heights[place]), colour, label))
     marks.append(guide([-0.5, len(x) - 0.5], [1, 1], "Usual cut-off", INK))
     names = [
-        index.name if heights[-1][i] or not i else f"{index.name}: n/a"
-        for i, index in enumerate(INDICES.values())
+        index.name if heights[-1][i] or not i else f"{index.name}: n/a" for i, index in enumerate(INDICES.values())
     ]
     return Chart(
-        "Fit indices (lower is better)",
-        Axis.of(names),
-        Axis.around("Multiple of the cut-off", 0, 1.2, heights),
-        marks,
+        "Fit indices (lower is better)", Axis.of(names), Axis.around("Multiple of the cut-off", 0, 1.2, heights), marks
     )
 
 
 def spread(model: Model, before: Model | None) -> Chart:
     """The residual correlations of all pairs."""
     after, earlier = _pairs(model), _pairs(before) if before else None
-    reach = max(
-        0.1, *(np.abs(values).max(initial=0) for values in (after, after if earlier is None else earlier))
-    )
+    reach = max(0.1, *(np.abs(values).max(initial=0) for values in (after, after if earlier is None else earlier)))
     edges = np.linspace(-reach, reach, 26)
     shares = [None if v is None else 100 * np.histogram(v, edges)[0] / len(v) for v in (earlier, after)]
     y = Axis.around("Pairs of nodes (%)", 0, *(share for share in shares if share is not None))

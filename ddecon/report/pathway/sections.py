@@ -46,14 +46,9 @@ def _pathway(analysis: Analysis) -> Iterator[Part]:
     if analysis.model:
         caption += " An edge is significant if its adjusted p-value is below 0.05."
     if "t" in analysis.nodes:
-        caption += (
-            " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction "
-            "too."
-        )
+        caption += " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction too."
     if len(analysis.bowfree) > graph.MOST_BOWFREE or (len(analysis.bowfree) and not whole):
-        caption += (
-            f" Of {len(analysis.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
-        )
+        caption += f" Of {len(analysis.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
     yield Figure([graph.pathway(analysis)], caption)
     if analysis.model and len(analysis.edges) and not whole:
         columns = {"source": "From", "target": "To", "beta": "Coefficient", **_TESTS, "se": "SE"}
@@ -70,9 +65,7 @@ def _fit(analysis: Analysis) -> Iterator[Part]:
     columns["Usual cut-off"] = [f"below {index.cutoff:g}" for index in quality.INDICES.values()]
     sides = ""
     if before:
-        sides = " Before and after are without and with the " + (
-            "adjustment." if analysis.bap else "bow-free edges."
-        )
+        sides = " Before and after are without and with the " + ("adjustment." if analysis.bap else "bow-free edges.")
     singular = " A dash is an index that does not exist, as with more nodes than samples."
     caption = f"The cut-offs are conventions, not tests.{sides}"
     yield Table(columns, caption + (singular if "–" in columns[list(fits)[-1]] else ""))
@@ -86,16 +79,13 @@ def _fit(analysis: Analysis) -> Iterator[Part]:
     nodes = quality.worst_nodes(before or model, model)
     if len(nodes) < 2:
         return
-    which = (
-        "all nodes" if len(nodes) == len(analysis.nodes) else f"the {len(nodes)} nodes that had the largest"
-    )
+    which = "all nodes" if len(nodes) == len(analysis.nodes) else f"the {len(nodes)} nodes that had the largest"
     yield Figure(
         [
             quality.residual_map(name if before else "Residual correlations by node", fit, nodes)
             for name, fit in fits.items()
         ],
-        f"Residual correlations of {which}. A block of one colour is a set of nodes with a hidden common "
-        "cause.",
+        f"Residual correlations of {which}. A block of one colour is a set of nodes with a hidden common cause.",
     )
 
 
@@ -138,9 +128,7 @@ def _edits(analysis: Analysis) -> Iterator[Part]:
     if not len(table):
         yield "None: the graph is acyclic, and the matrix has all of its nodes."
         return
-    names = table["source"].where(
-        table["kind"] == "node", table["source"] + " → " + table["target"].fillna("")
-    )
+    names = table["source"].where(table["kind"] == "node", table["source"] + " → " + table["target"].fillna(""))
     for (kind, reason), lost in names.groupby([table["kind"], table["reason"]], sort=False):
         rest = f", and {len(lost) - _MOST_EDITS:,} more in dropped.tsv" if len(lost) > _MOST_EDITS else ""
         yield f"Left out {counted(len(lost), kind)} ({reason}): {', '.join(lost[:_MOST_EDITS])}{rest}."
