@@ -59,8 +59,8 @@ class Blocks:
             (readers, {name: values[start:stop] for name, values in by_feature.items()})
             for start, stop, readers in spans
         ]
-        common = (kernel, shared, tile, self.dtype)
-        resume: dict[str, Any] = {"slots": self.resources.slots, "identity": (common, by_feature, self.shape)}
+        common = (kernel, shared, tile or self.rows, self.dtype)
+        resume: dict[str, Any] = {"slots": self.resources.slots, "identity": (kernel, shared, by_feature, self.shape)}
         total, pieces = sum_tasks(label, _fold_span, jobs, *common, needs=needs, **resume)
         return total, _join(pieces)
 
@@ -77,12 +77,14 @@ class Blocks:
             held = (Task(None, _holding, TaskRef(key)) for key in keys)
             return [(*bound, readers) for bound, readers in zip(bounds, held, strict=True)], graph
         features, samples = self.shape
-        slots, stored = self.resources.slots, min(self.source.rows, self.rows)
+        # A stored chunk is read whole even where it is taller than a block, and cut only to give each slot a part.
+        slots = self.resources.slots
+        stored = min(self.source.rows, max(self.rows, -(-features // slots)))
         rounds = min(-(-features // (self.rows * _BLOCKS_PER_TASK * slots)), _TASKS_PER_SLOT)
         count = max(1, min(rounds * slots, features * samples // _SMALLEST_TASK))
         cuts = np.linspace(0, -(-features // stored), count + 1).round().astype(int) * stored
         return [
-            (start, stop, [self.source.reader(a, b) for a, b in _runs(start, stop, height)])
+            (start, stop, [self.source.reader(a, b) for a, b in _runs(start, stop, max(height, stored))])
             for start, stop in pairwise(np.unique(cuts.clip(max=features)).tolist())
         ], None
 
@@ -163,13 +165,13 @@ def _fold_span(
     by_feature: dict[str, Any],
     kernel: Callable[..., Part],
     shared: tuple[Any, ...],
-    tile: int | None,
+    tile: int,
     dtype: np.dtype[Any],
 ) -> Part:
     total, pieces, done = None, [], 0
     for read in readers:
         block = read()
-        for start, stop in _runs(0, len(block), tile or len(block)):
+        for start, stop in _runs(0, len(block), tile):
             own = {name: values[done + start : done + stop] for name, values in by_feature.items()}
             term, piece = kernel(np.ascontiguousarray(block[start:stop], dtype), *shared, **own)
             total = term if total is None else np.add(total, term, out=total)

@@ -71,11 +71,11 @@ def plan_solver(shape: tuple[int, int], svd: str, vectors: int, resources: Resou
         few_features = 8 * features <= samples and features <= 64
         lean = "gram" not in fitting or samples > _LARGEST_GRAM or few_features
         return Plan("randomized" if lean and "randomized" in fitting else "gram", fitting, room // _SUM_COPIES)
-    if svd in fitting:
-        return Plan(svd, (), room // _SUM_COPIES)
-    solver = "randomized" if svd == "auto" else svd
-    remedy = f"Use svd={fitting[-1]!r} (--svd {fitting[-1]})" if fitting else "Ask for fewer factors"
-    _refuse(f"The {solver} solver on {samples:,} samples", needs[solver] * 1.5, resources, remedy)
+    if svd not in fitting:
+        solver = "randomized" if svd == "auto" else svd
+        remedy = f"Use svd={fitting[-1]!r} (--svd {fitting[-1]})" if fitting else "Ask for fewer factors"
+        _refuse(f"The {solver} solver on {samples:,} samples", needs[solver] * 1.5, resources, remedy)
+    return Plan(svd, (), room // _SUM_COPIES)
 
 
 def check_result(what: str, size: int, available: int) -> None:

@@ -1,6 +1,5 @@
 """Matrices that a task can read for itself, so that graphs carry addresses and not data."""
 
-import hashlib
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -24,8 +23,6 @@ class Source(ABC):
     dtype: np.dtype[Any]
     rows: int
     """The height of a stored chunk. Reads that start and stop at its multiples waste nothing."""
-    token: str
-    """Equal only for sources with equal contents."""
 
     @abstractmethod
     def read(self, start: int, stop: int) -> NDArray[Any]:
@@ -46,7 +43,7 @@ class InMemory(Source):
 
     def __init__(self, values: NDArray[Any]) -> None:
         self.values, self.shape, self.dtype = values, values.shape, values.dtype
-        self.rows, self.token = 1, uuid.uuid4().hex
+        self.rows = 1
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         return self.values[start:stop]
@@ -63,7 +60,7 @@ class Mapped(Source):
     ) -> None:
         self.inner, self.function, self.per_feature = inner, function, per_feature
         self.shape, self.dtype = inner.shape, np.dtype(dtype)
-        self.rows, self.token = inner.rows, uuid.uuid4().hex
+        self.rows = inner.rows
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         return self.reader(start, stop)()
@@ -79,7 +76,6 @@ class Columns(Source):
     def __init__(self, inner: Source, keep: NDArray[Any]) -> None:
         self.inner, self.keep = inner, keep
         self.shape, self.dtype, self.rows = (inner.shape[0], len(keep)), inner.dtype, inner.rows
-        self.token = hashlib.sha256(inner.token.encode() + keep.tobytes()).hexdigest()[:32]
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         return self.reader(start, stop)()

@@ -4,7 +4,6 @@ Chunks are written and read here, and not through the zarr package, for two reas
 from the file straight into its block, and a chunk that is missing is an error instead of fill values.
 """
 
-import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -100,7 +99,6 @@ class StoredMatrix(Source):
         self.array, self.checksums = array, bytes.fromhex(checksums)
         self.shape, self.dtype = tuple(document["shape"]), np.dtype(document["data_type"])
         self.rows = document["chunk_grid"]["configuration"]["chunk_shape"][0]
-        self.token = hashlib.sha256(f"{self.shape}{self.dtype}{checksums}".encode()).hexdigest()[:32]
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         stop = min(stop, self.shape[0])

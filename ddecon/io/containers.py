@@ -1,6 +1,5 @@
 """Matrices in the binary formats of other programs: Zarr from xarray, AnnData and Parquet."""
 
-import hashlib
 import logging
 import math
 from collections.abc import Iterator
@@ -40,8 +39,8 @@ def _reading(name: object) -> Iterator[None]:
 class ZarrMatrix(Source):
     """A variable of a store that another program wrote, decoded by xarray."""
 
-    def __init__(self, name: str, variable: xr.Variable, dims: tuple[Any, Any], token: str) -> None:
-        self.name, self.variable, self.dims, self.token = name, variable, dims, token
+    def __init__(self, name: str, variable: xr.Variable, dims: tuple[Any, Any]) -> None:
+        self.name, self.variable, self.dims = name, variable, dims
         self.shape, self.dtype = (variable.sizes[dims[0]], variable.sizes[dims[1]]), variable.dtype
         chunks = dict(zip(variable.dims, variable.encoding["chunks"], strict=True))
         self.chunks = chunks[dims[0]], chunks[dims[1]]
@@ -75,7 +74,7 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
         # One-dimensional variables beside the matrix are covariates and annotations.
         array = dataset.set_coords([key for key, v in dataset.data_vars.items() if v.ndim == 1])[name]
         rows, columns = (axis_table(array, dim, text_ids=True) for dim in array.dims)
-        files = filesystem.find(f"{inner}/{name}", detail=True)
+        files = filesystem.find(f"{inner}/{name}")
     turn = array.dims[0] in _SAMPLE_DIMS or array.dims[1] == "feature"
     if not turn and array.dims[1] not in _SAMPLE_DIMS and array.dims[0] != "feature":
         turn = samples_are_rows(str(path), columns.index.tolist(), rows.index.tolist(), options)
@@ -88,9 +87,7 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
             f"{absent:,} of the {expected:,} chunks of {path} are absent, and read as its fill value. "
             "If its writing was interrupted, write it again."
         )
-    stamps = sorted((key, entry["size"], str(entry.get("mtime", entry.get("ETag")))) for key, entry in files.items())
-    token = hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
-    source = ZarrMatrix(str(path), array.variable, array.dims[:: -1 if turn else 1], token)
+    source = ZarrMatrix(str(path), array.variable, array.dims[:: -1 if turn else 1])
     return labelled(as_dask(source), features, samples, array.attrs)
 
 

@@ -20,7 +20,7 @@ from ddecon.network.dag import Dag, Edits, Graph, IdMap, as_graph
 from ddecon.network.display import as_html
 from ddecon.network.equations import Equations, implied_covariance, least_squares, with_covariances
 from ddecon.network.indices import fit_indices, perturbation
-from ddecon.network.moments import covariance, threads_for
+from ddecon.network.moments import covariance, is_singular, shrunk, threads_for
 from ddecon.network.pathway import Pathway, load_pathway
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,8 @@ def _fit(pathway: Pathway, spouses: Bools | None, correction: str) -> Model:
     seen = np.ix_(~latent, ~latent) if latent.any() else np.s_[:, :]
     moments = int(np.sum(~latent)) * (int(np.sum(~latent)) - 1) // 2
     df = moments - int(parents[seen].sum()) - int(free[seen].sum()) // 2
-    implied = implied_covariance(b, errors)
+    redundant = spouses is None and not latent.any() and len(s) < values.shape[1] and is_singular(s, values.shape[1])
+    implied = _shrunk_model(values, parents, s, free) if redundant else implied_covariance(b, errors)
     indices = fit_indices(s[seen], implied[seen], values.shape[1], df)
     if np.isnan(indices["deviance"]):
         log.warning("The correlation matrix is singular, so the deviance and RMSEA do not exist. SRMR does.")
@@ -137,6 +138,13 @@ def _fit(pathway: Pathway, spouses: Bools | None, correction: str) -> Model:
         summary |= {"group": groups.name, "case": groups.case, "control": groups.control}
     covariances, gaps = _covariances(names, errors, spouses), _gaps(dag, (s - implied)[:p, :p])
     return Model(edges, nodes, indices, covariances, gaps, dag.edits, summary | fit.details)
+
+
+def _shrunk_model(values: Floats, parents: Bools, s: Floats, free: Bools) -> Floats:
+    """The implied matrix that SEMgraph scores where nodes are redundant, as after `pcss`: that of a shrunk S."""
+    pulled, _ = shrunk(s, values, ~np.eye(len(s), dtype=bool))
+    b = csr_array((least_squares(values, None, parents, pulled).beta, np.nonzero(parents)), shape=s.shape)
+    return implied_covariance(b, s * free + np.diag(1 - (b * pulled).sum(axis=1)))
 
 
 def _gaps(dag: Dag, gaps: Floats) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """The simulation of Lee, Sun, Wright and Zou (2017), section 3.1, at any size."""
 
-import uuid
 from dataclasses import dataclass
 
 import numpy as np
@@ -106,7 +105,7 @@ class _Cohort(Source):
     def __init__(self, drivers: Floats, effects: Floats, sd: Floats, seed: int, dtype: np.dtype) -> None:
         self.drivers, self.effects, self.sd, self.seed = drivers, effects, sd, seed
         self.shape, self.dtype = (len(effects), drivers.shape[1]), dtype
-        self.rows, self.token = max(1, _BAND // drivers.shape[1]), uuid.uuid4().hex
+        self.rows = max(1, _BAND // drivers.shape[1])
 
     def read(self, start: int, stop: int) -> Floats:
         return self.reader(start, stop)()

@@ -11,7 +11,7 @@ from ddecon.engine.source import Source, as_dask
 
 class Unread(Source):
     def __init__(self, features):
-        self.shape, self.dtype, self.rows, self.token = (features, 50_000), np.dtype("float32"), 20, ""
+        self.shape, self.dtype, self.rows = (features, 50_000), np.dtype("float32"), 20
 
     def read(self, start, stop):
         pytest.fail("building a graph reads nothing")

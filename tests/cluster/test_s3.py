@@ -1,69 +1,22 @@
 """Inputs and outputs on moto's S3 server, on loopback."""
 
-import threading
 from pathlib import Path
 
-import fsspec
 import pytest
-from moto.server import ThreadedMotoServer
-from s3fs import S3FileSystem
 
 from ddecon import InputError, read
 from ddecon.io.output import Output
 from ddecon.io.store import open_result
 from tests.cluster.support import FIT, assert_same, ddecon, on_passes, process, record
-
-SECRET = "dummy-secret-of-some-length"
-
-
-class Storage:
-    """A server whose objects outlast its restarts."""
-
-    def __init__(self):
-        self.port, self.returning = 0, None
-        self.start()
-
-    def start(self):
-        self.server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
-        self.server.start()
-        self.port = self.server.get_host_and_port()[1]
-
-    def stop(self):
-        if self.returning:
-            self.returning.join()
-        self.server.stop()
-        self.server._server.server_close()
-
-    def outage(self, seconds):
-        self.stop()
-        self.returning = threading.Timer(seconds, self.start)
-        self.returning.start()
+from tests.s3 import SECRET, serving
 
 
 @pytest.fixture
 def storage(study, monkeypatch):
-    storage = Storage()
-    environment = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{storage.port}",
-        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{storage.port}",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": str(study / "none"),
-        "AWS_SHARED_CREDENTIALS_FILE": str(study / "none"),
-    }
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-    S3FileSystem.clear_instance_cache()
-    storage.fs = fsspec.filesystem("s3", use_listings_cache=False)
-    storage.fs.mkdir("study")
-    storage.fs.put("cohort.zarr", "study/cohort.zarr", recursive=True)
-    ddecon("fit", "cohort.zarr", *FIT, "--out", "calm")
-    yield storage
-    storage.fs.rm("study", recursive=True)
-    storage.stop()
-    S3FileSystem.clear_instance_cache()
+    with serving("study", monkeypatch, study) as storage:
+        storage.fs.put("cohort.zarr", "study/cohort.zarr", recursive=True)
+        ddecon("fit", "cohort.zarr", *FIT, "--out", "calm")
+        yield storage
 
 
 def test_a_whole_analysis_on_workers(storage):

@@ -1,5 +1,6 @@
 import time
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ from distributed import get_worker
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ddecon.engine.blocks import Blocks, map_rows, take_rows
-from ddecon.engine.source import InMemory, as_dask
+from ddecon.engine.context import using
+from ddecon.engine.source import InMemory, Source, as_dask
 from ddecon.engine.tasks import run_tasks
 
 VALUES = np.random.default_rng(0).random((5000, 100))
@@ -37,6 +39,21 @@ def test_fold_sums_terms_and_joins_rows_in_order(array, scheduler):
     total, rows = Blocks(array).fold("test", gram_and_sums, 2, weight=WEIGHTS, tile=300)
     assert_allclose(total, 2 * VALUES.T @ VALUES)
     assert_allclose(rows["sum"], VALUES.sum(axis=1) * WEIGHTS)
+
+
+def test_chunks_taller_than_a_block_are_not_read_for_each_block():
+    class Tall(Source):
+        shape, dtype, rows, reads = VALUES.shape, VALUES.dtype, len(VALUES), 0
+
+        def read(self, start, stop):
+            Tall.reads += 1
+            return VALUES[start:stop]
+
+    with using(memory=400_000_000), dask.config.set(num_workers=2):
+        blocks = Blocks(as_dask(Tall()))
+        total, _ = blocks.fold("test", gram_and_sums, 1, weight=WEIGHTS)
+    assert blocks.rows < len(VALUES) / 4 and Tall.reads == 2
+    assert_allclose(total, VALUES.T @ VALUES)
 
 
 def test_take_rows_keeps_order_and_repeats(array, scheduler):

@@ -58,7 +58,8 @@ def test_ruv4(shared):
 
 def test_leapp(shared, example):
     fit = ddecon.fit(example[:1500], "x", method="leapp", n_factors=2)
-    logs = np.log([fit["pvalue"][:, 0], table(shared, "leapp/example1500_tests.tsv")["pvalue"]] + np.array(1e-300))
+    expected = table(shared, "leapp/example1500_tests.tsv")["pvalue"]
+    logs = np.log(np.array([fit["pvalue"][:, 0], expected]).clip(min=1e-300))
     assert np.corrcoef(logs)[0, 1] > 0.99
     assert np.median(logs[0] / logs[1]) == pytest.approx(1, abs=0.03)
 

@@ -2,38 +2,19 @@ import fsspec
 import numpy as np
 import pytest
 import xarray as xr
-from moto.server import ThreadedMotoServer
-from s3fs import S3FileSystem
 
 from ddecon import InputError, RunError, ingest, read
 from ddecon.io.store import write_matrix
 from ddecon.io.write import write_table
 from tests.io.files import matrix
+from tests.s3 import serving
 
 
 @pytest.fixture
 def s3(monkeypatch, tmp_path):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    environment = {
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_ENDPOINT_URL_S3": endpoint,
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": str(tmp_path / "none"),
-        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
-    }
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": endpoint})
-    filesystem = fsspec.filesystem("s3")
-    filesystem.mkdir("io-tests")
-    yield filesystem
-    S3FileSystem.clear_instance_cache()
-    server.stop()
+    with serving("io-tests", monkeypatch, tmp_path) as storage:
+        monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": f"http://127.0.0.1:{storage.port}"})
+        yield storage.fs
 
 
 def test_text_and_stores_on_s3(s3, monkeypatch):

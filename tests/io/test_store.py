@@ -59,13 +59,10 @@ def test_workers_write_and_read(y, store, tmp_path, client):
     np.testing.assert_array_equal(read(tmp_path / "copy.zarr"), 2 * y)
 
 
-def test_any_run_of_rows_and_a_token_of_the_contents(y, store, tmp_path):
+def test_any_run_of_rows(y, store):
     source = pickle.loads(pickle.dumps(source_of(read(store).data)))
     for start, stop in (0, 50), (3, 4), (6, 22), (49, 60), (14, 21):
         np.testing.assert_array_equal(source.read(start, stop), y[start:stop])
-    for name, values, same in ("a", y, True), ("b", y + 1, False):
-        write_matrix(values, tmp_path / name)
-        assert (source_of(read(tmp_path / name).data).token == source.token) == same
 
 
 def test_a_sample_table_keeps_a_store_a_source(y, store):

@@ -6,8 +6,6 @@ import pytest
 from scipy.linalg import subspace_angles
 
 import ddecon
-from ddecon.network.moments import shrunk
-from ddecon.network.pathway import load_pathway
 from tests.network.helpers import by_pair, frame, matrix, reference
 
 
@@ -67,28 +65,11 @@ def test_fit_indices(study, shared, method):
 
 
 def test_fit_indices_of_singular_data(study, shared):
-    """SEMgraph's SRMR for pcss is of a model fitted to shrunk correlations. Ours is of the one reported."""
     name, _, graph, _ = study
     theirs = reference(shared, "fit_indices").set_index(["data", "adjustment"]).loc[name, "pcss"]
-    y = matrix(reference(shared, f"{name}_pcss"))
-    pathway, ours = load_pathway(y, graph), ddecon.sem(y, graph).indices
-    s, parents = pathway.nodes.correlation, pathway.dag.parents()
-    pulled, _ = shrunk(s, pathway.nodes.values, ~np.eye(len(s), dtype=bool))
-    assert srmr(s, pulled, parents) == pytest.approx(theirs.srmr, abs=1e-6)
-    assert srmr(s, s, parents) == pytest.approx(ours["srmr"], abs=1e-12)
-    assert ours["df"] == theirs.df
+    ours = ddecon.sem(matrix(reference(shared, f"{name}_pcss")), graph).indices
+    assert (ours["srmr"], ours["df"]) == pytest.approx((theirs.srmr, theirs.df), abs=1e-6)
     assert np.isnan(ours["deviance"])
-
-
-def srmr(s, fitted_to, parents):
-    sources = ~parents.any(axis=1)
-    b, errors = np.zeros_like(s), s * np.outer(sources, sources)
-    for node in np.flatnonzero(~sources):
-        own = parents[node]
-        b[node, own] = np.linalg.solve(fitted_to[np.ix_(own, own)], fitted_to[own, node])
-        errors[node, node] = 1 - b[node] @ fitted_to[node]
-    total = np.linalg.inv(np.eye(len(s)) - b)
-    return np.sqrt(np.mean((s - total @ errors @ total.T)[np.tril_indices(len(s))] ** 2))
 
 
 def test_edge_coefficients(shared):

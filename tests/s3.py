@@ -1,0 +1,58 @@
+"""An S3 server on loopback, with dummy keys and no look-up of instance metadata."""
+
+import threading
+from contextlib import contextmanager
+
+import fsspec
+from moto.server import ThreadedMotoServer
+from s3fs import S3FileSystem
+
+SECRET = "dummy-secret-of-some-length"
+
+
+class Storage:
+    """A server whose objects outlast its restarts."""
+
+    def __init__(self):
+        self.port, self.returning = 0, None
+        self.start()
+
+    def start(self):
+        self.server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
+        self.server.start()
+        self.port = self.server.get_host_and_port()[1]
+
+    def stop(self):
+        if self.returning:
+            self.returning.join()
+        self.server.stop()
+        self.server._server.server_close()
+
+    def outage(self, seconds):
+        self.stop()
+        self.returning = threading.Timer(seconds, self.start)
+        self.returning.start()
+
+
+@contextmanager
+def serving(bucket, monkeypatch, tmp_path):
+    storage = Storage()
+    environment = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{storage.port}",
+        "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{storage.port}",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": str(tmp_path / "none"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    S3FileSystem.clear_instance_cache()
+    storage.fs = fsspec.filesystem("s3", use_listings_cache=False)
+    storage.fs.mkdir(bucket)
+    yield storage
+    storage.fs.rm(bucket, recursive=True)
+    storage.stop()
+    S3FileSystem.clear_instance_cache()
