@@ -137,7 +137,7 @@ class Decomposition:
                 self._step(space)
             vectors, residuals = space.vectors(count)
             first, stop = wanted(vectors)
-            error, rate = _error_and_rate(space.values, residuals, first, stop)
+            error, rate = _error_and_rate(space.values, residuals, first, stop, width)
             if done := space.exhausted or (error < self._tolerance and (passes > 0 or space is self._krylov)):
                 break
             if not forced and passes and min(error, 1) * rate ** (budget - passes - 1) > self._tolerance:
@@ -170,12 +170,13 @@ class Decomposition:
             space.absorb(self.residuals.times(space.block))
 
 
-def _error_and_rate(values: Floats, residuals: Floats, first: int, stop: int) -> tuple[float, float]:
+def _error_and_rate(values: Floats, residuals: Floats, first: int, stop: int, width: int) -> tuple[float, float]:
     """The angle from a run of Ritz vectors to the exact ones, and the factor by which a pass shrinks it."""
     padded = np.concatenate([[np.inf], values, [0.0]]) + 1e-15 * values[0]
     above, top, last, below = padded[[first, first + 1, stop, stop + 1]]
     gaps = np.minimum(above - top, padded[first + 1 : stop + 1] - below) + 1e-15 * values[0]
     rest = padded[len(residuals) + 1]
-    # Chebyshev's bound for the rate; the power step in `Krylov.vectors` for the last factor of the error.
-    rate = np.exp(-np.arccosh(max(1.0, 2 * last / rest - 1)))
+    # Chebyshev's bound for the rate, which only the values beyond a whole block hold back.
+    rate = np.exp(-np.arccosh(max(1.0, 2 * last / padded[min(width, len(values))] - 1)))
+    # The last factor of the error is the power step in `Krylov.vectors`.
     return float((residuals[first:stop] / gaps).max() * rest / last), float(rate)
