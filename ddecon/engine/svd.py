@@ -69,7 +69,8 @@ class Decomposition:
                 for space, product in zip(spaces, products, strict=True):
                     space.absorb(product)
         # A shuffled row is still centred, and is as likely to lie in one direction as in another.
-        return np.array([space.values[:count] / total for space in spaces]) * ((samples - 1) / self.residuals.df)
+        kept = total * self.residuals.df / (samples - 1)
+        return np.array([space.values[:count] / kept for space in spaces])
 
     def nulls_per_pass(self, count: int) -> int:
         """How many nulls the memory plan lets one pass carry."""
