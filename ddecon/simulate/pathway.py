@@ -70,6 +70,7 @@ def simulate_pathway(
     place = {name: i for i, name in enumerate(names)}
     order = np.array([place[name] for name in nx.topological_sort(dag)])
     lower = scipy.sparse.eye_array(p, format="csr") - b[order][:, order]
+    lower.indices, lower.indptr = scipy.sparse.safely_cast_index_arrays(lower)  # SuperLU takes only 32 bits
     sources = np.column_stack([root, shift])[order]
     spread = spsolve_triangular(lower, sources, unit_diagonal=True)[np.argsort(order)]
     values = spread @ np.vstack([rng.standard_normal((root.shape[1], samples)), group])

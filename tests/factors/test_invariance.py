@@ -18,7 +18,7 @@ methods = st.sampled_from(sorted(METHODS))
 
 
 def run(y, method, adjust="age + stage", **options):
-    controls = y["feature"][y["true_beta"] == 0][:100].to_numpy() if method == "ruv4" else None
+    controls = Y["feature"][Y["true_beta"] == 0][:100].to_numpy() if method == "ruv4" else None
     return ddecon.fit(y, "x", adjust, method=method, controls=controls, **options)
 
 
