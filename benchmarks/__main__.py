@@ -149,7 +149,7 @@ def start():
     yield typed("demo --out demo", 0)
     os.environ["NUMBA_CACHE_DIR"] = str(Path("numba").resolve())
     yield timed("`ddecon fit` on bladder, compiling", fit, peer, own=False)
-    yield typed("demo --out demo", 0, "demo`, `compiling")
+    yield typed("demo --out demo", 0) | {"Job": "`ddecon demo`, compiling"}
     del os.environ["NUMBA_CACHE_DIR"]
 
 

@@ -70,6 +70,8 @@ def _explain(error: Exception) -> str | None:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         where = f" while writing {error.filename}" if error.filename else ""
         return f"The disk is full{where} ({error.strerror}). Free some space and run the same command again."
+    if type(error).__module__.startswith("distributed.comm"):
+        return f"The connection to the cluster was lost: {error}. Run the same command again."
     if isinstance(error, OSError) or type(error).__module__.startswith("botocore"):
         return (
             f"The storage failed: {str(error).rstrip('.')}. Check that it is there and that you may use it, "

@@ -18,6 +18,7 @@ from ddecon.factors.methods.registry import METHODS
 from ddecon.prepare.design import Terms
 
 _DEFAULT_LARGEST = 20
+_LARGEST_LEEK = 2000
 
 
 def count_factors(
@@ -25,11 +26,11 @@ def count_factors(
 ) -> pd.Series:
     """Every estimator's number of factors, from one decomposition. The options are those of `fit`.
 
-    `leek` is left out where the solver is the randomized one.
+    `leek`, which needs ten whole spectra, is left out above 2,000 samples and with the randomized solver.
     """
     with blas_threads(1), stage("count"):
         problem = open_problem(y, primary, adjust, method, None, **options)
-        whole = problem.cohort.plan.solver != "randomized"
+        whole = problem.cohort.plan.solver != "randomized" and problem.cohort.y.shape[1] <= _LARGEST_LEEK
         counts = {name: count_with(problem, name).factors for name in ESTIMATORS if whole or name != "leek"}
     return pd.Series(counts, name="factors").rename_axis("estimator")
 
