@@ -3,9 +3,10 @@
 import threading
 from contextlib import contextmanager
 
-import fsspec
 from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
+
+from ddecon.io.paths import locate
 
 SECRET = "dummy-secret-of-some-length"
 
@@ -50,7 +51,7 @@ def serving(bucket, monkeypatch, tmp_path):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     S3FileSystem.clear_instance_cache()
-    storage.fs = fsspec.filesystem("s3", use_listings_cache=False)
+    storage.fs = locate(f"s3://{bucket}")[0]  # as ddecon makes it, since the instance is cached and shared
     storage.fs.mkdir(bucket)
     yield storage
     storage.fs.rm(bucket, recursive=True)

@@ -27,7 +27,8 @@ def locate(path: Location) -> tuple[Any, str]:
     url = os.fspath(path)
     if url.startswith("s3://"):
         # Ride out an outage of about a minute. The default gives up after seconds.
-        os.environ.setdefault("AWS_MAX_ATTEMPTS", "8")
+        os.environ.setdefault("AWS_MAX_ATTEMPTS", "14")
+        os.environ.setdefault("AWS_RETRY_MODE", "standard")  # whose pauses start at 50 ms and stop at 20 s
     try:
         filesystem, inner = url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
