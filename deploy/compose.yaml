@@ -36,6 +36,7 @@ services:
       - --tls-key=/keys/cluster/tls.key
       - --no-dashboard
       - --dashboard-address=127.0.0.1:0
+      - --preload=ddecon.cluster.tls
   worker:
     <<: *ddecon
     depends_on: [scheduler]
@@ -52,6 +53,8 @@ services:
       - --tls-key=/keys/cluster/tls.key
       - --no-dashboard
       - --dashboard-address=127.0.0.1:0
+      - --preload=ddecon.cluster.tls
+      - --preload-nanny=ddecon.cluster.tls
   client:
     <<: *ddecon
     depends_on: [worker]

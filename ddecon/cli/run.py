@@ -56,8 +56,9 @@ def keys(folder: Annotated[str, Argument(metavar="DIR", help="Where to put tls.c
     Example:
       ddecon keys ~/keys
       TLS="--tls-ca-file $HOME/keys/tls.crt --tls-cert $HOME/keys/tls.crt --tls-key $HOME/keys/tls.key"
-      dask scheduler --protocol tls --dashboard-address 127.0.0.1:0 $TLS &
-      dask worker tls://HOST:8786 --dashboard-address 127.0.0.1:0 $TLS &
+      BOTH="$TLS --dashboard-address 127.0.0.1:0 --preload ddecon.cluster.tls"
+      dask scheduler --protocol tls $BOTH &
+      dask worker tls://HOST:8786 $BOTH --preload-nanny ddecon.cluster.tls &
       ddecon fit cohort.zarr --primary disease --scheduler tls://HOST:8786 --keys ~/keys --out results
     """
     from pathlib import Path

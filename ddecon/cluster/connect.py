@@ -13,6 +13,7 @@ from distributed import Client
 from distributed.security import Security
 from distributed.versions import VersionMismatchWarning
 
+from ddecon.cluster import tls
 from ddecon.cluster.forkserver import warm_up
 from ddecon.cluster.keys import read_keys
 from ddecon.cluster.local import LOOPBACK, local_client
@@ -125,7 +126,9 @@ def _launcher(profile: Any) -> partial[Any]:
 @contextmanager
 def _settings(wait: float, pages: bool = False) -> Iterator[None]:
     """Dask as a command wants it: failures come as one message, and HTTP serves nothing to other users."""
+    tls.dask_setup()
     settings: dict[str, Any] = {"ddecon.wait": wait}
+    settings |= {key: [*dask.config.get(key), tls.__name__] for key in tls.PRELOADS}
     if not pages:
         settings["distributed.scheduler.http.routes"] = []
     levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio"))}

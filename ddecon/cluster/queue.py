@@ -20,6 +20,7 @@ from ddecon.cluster.forkserver import WORKER_ENVIRONMENT
 from ddecon.cluster.keys import CERTIFICATE, KEY, read_keys, write_keys
 from ddecon.cluster.local import LOOPBACK, scheduler_options
 from ddecon.cluster.profiles import Queue
+from ddecon.cluster.tls import PRELOADS
 from ddecon.engine.remote import await_workers
 from ddecon.errors import InputError, RunError
 
@@ -79,12 +80,14 @@ def _job_class(base: Any) -> type:
 def _options(profile: Queue, keys: Path) -> dict[str, Any]:
     interface = profile.interface or dask.config.get(f"jobqueue.{profile.kind}.interface", None)
     listen = {"interface": interface} if interface else {"host": socket.gethostname()}
-    arguments = {
-        "--tls-ca-file": keys / CERTIFICATE,
-        "--tls-cert": keys / CERTIFICATE,
-        "--tls-key": keys / KEY,
-        "--dashboard-address": f"{LOOPBACK}:0",
-    }
+    arguments = [
+        f"--tls-ca-file={keys / CERTIFICATE}",
+        f"--tls-cert={keys / CERTIFICATE}",
+        f"--tls-key={keys / KEY}",
+        f"--dashboard-address={LOOPBACK}:0",
+        "--no-dashboard",
+        *(f"{option}={module}" for setting, option in PRELOADS.items() for module in dask.config.get(setting)),
+    ]
     environment = WORKER_ENVIRONMENT | {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
     leave_mark = f"mktemp {shlex.quote(f'{keys}/ended.XXXXXXXX')} >/dev/null 2>&1"
     return {
@@ -105,7 +108,7 @@ def _options(profile: Queue, keys: Path) -> dict[str, Any]:
         ],
         "python": shlex.quote(sys.executable),
         "security": read_keys(keys),
-        "worker_extra_args": [*(shlex.quote(f"{name}={value}") for name, value in arguments.items()), "--no-dashboard"],
+        "worker_extra_args": list(map(shlex.quote, arguments)),
         "scheduler_options": listen | scheduler_options(profile.dashboard),
     }
 

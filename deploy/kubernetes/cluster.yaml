@@ -34,6 +34,7 @@ spec:
             - --tls-key=/keys/tls.key
             - --no-dashboard
             - --dashboard-address=127.0.0.1:0
+            - --preload=ddecon.cluster.tls
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}
           startupProbe:
@@ -75,6 +76,8 @@ spec:
             - --tls-key=/keys/tls.key
             - --no-dashboard
             - --dashboard-address=127.0.0.1:0
+            - --preload=ddecon.cluster.tls
+            - --preload-nanny=ddecon.cluster.tls
           env:
             - name: THREADS
               valueFrom: {resourceFieldRef: {resource: limits.cpu}}
