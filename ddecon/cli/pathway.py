@@ -125,5 +125,5 @@ def _run(command: str, settings: Settings, data: str, samples: str | None, **opt
 
     inputs = {"data": data, "samples": samples} | {name: options.get(name) for name in ("graph", "id_map", "bowfree")}
     with open_run(command, settings, inputs=inputs, options=options) as run:
-        results = getattr(pathway, f"run_{command}")(run, read(data, samples), **options)
+        results = pathway.RUNS[command](run, read(data, samples), **options)
     echo(f"{pathway.summary(results)}\nResults are in {settings.out}.")

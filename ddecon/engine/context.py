@@ -1,5 +1,6 @@
 """What surrounds a computation: its budget, cluster and checkpoints, its progress and its stage timings."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -55,6 +56,18 @@ def using(**changes: Any) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop the package's notes, for work on data that is not the user's own matrix."""
+    logger = logging.getLogger("ddecon")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 @contextmanager

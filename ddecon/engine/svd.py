@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 #: The sine of the angle to the exact vectors that a solver aims for, by the data's item size.
 _TOLERANCE = {8: 1e-9, 4: 1e-4}
 #: Passes that the randomized solver gives to a spectrum and, for a fair comparison, to each of its nulls.
-_COUNT_PASSES = 4
-_MOST_PASSES = 40
+COUNT_PASSES = 4
+MOST_PASSES = 40
 _SMALL = 400
 
 
@@ -48,7 +48,7 @@ class Decomposition:
         if self.solver != "randomized":
             return self._dense(count)[0]
         self._krylov = self._space(count)
-        for _ in range(_COUNT_PASSES):
+        for _ in range(COUNT_PASSES):
             self._step(self._krylov)
         return self._krylov.values[:count]
 
@@ -63,7 +63,7 @@ class Decomposition:
             grams = self.residuals.null_grams(self.seed, permutations)
             return np.array([leading_pairs(gram, count)[0] / np.trace(gram, dtype=float) for gram in grams])
         spaces = [self._space(count) for _ in permutations]
-        for _ in range(_COUNT_PASSES):
+        for _ in range(COUNT_PASSES):
             if not spaces[0].exhausted:
                 products = self.residuals.null_times(self.seed, permutations, [space.block for space in spaces])
                 for space, product in zip(spaces, products, strict=True):
@@ -129,7 +129,7 @@ class Decomposition:
         """Iterate until the `wanted` run of vectors is accurate, or give up where a dense solver is quicker."""
         width = krylov_width(count)
         forced = self.plan.solver == "randomized"
-        budget = _MOST_PASSES if forced else self._passes_for_a_gram(width)
+        budget = MOST_PASSES if forced else self._passes_for_a_gram(width)
         if budget < 5:
             return None
         space = self._krylov if self._krylov and self._krylov.block.shape[1] >= count else self._space(width)
@@ -161,7 +161,7 @@ class Decomposition:
         features, samples = blocks.shape
         reading = 25 if isinstance(blocks.source, InMemory) else 100
         gram = reading + 40 + samples / 2 + 4 * samples**2 / features
-        return min(int(gram / (reading + 2 * width)), _MOST_PASSES)
+        return min(int(gram / (reading + 2 * width)), MOST_PASSES)
 
     def _space(self, width: int) -> Krylov:
         return Krylov(self.residuals.basis, width, self.seed)

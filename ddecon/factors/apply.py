@@ -8,6 +8,7 @@ import xarray as xr
 from ddecon.arrays import Floats
 from ddecon.engine.blocks import Blocks, Part, map_rows
 from ddecon.errors import InputError, listed
+from ddecon.factors.result import check_fit
 from ddecon.prepare.matrix import as_matrix, take_samples
 from ddecon.prepare.transform import transformed
 
@@ -62,8 +63,7 @@ def score(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
 
 def _aligned(y: xr.DataArray, fit: xr.Dataset) -> tuple[xr.DataArray, xr.Dataset]:
     """The matrix on the fit's scale, and the fit's values for the matrix's features (NaN where it has none)."""
-    if not isinstance(fit, xr.Dataset) or "loadings" not in fit:
-        raise InputError("Expected the result of ddecon.fit, or one reopened with ddecon.open_result.")
+    check_fit(fit)
     wanted, done = fit.attrs["transform"], y.attrs.get("transform", "none")
     y = transformed(y, wanted) if done == "none" else y
     features, fitted = y.indexes["feature"], fit.indexes["feature"]

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import fdtrc, ndtr, stdtr
+from scipy.special import fdtrc
 
 from ddecon.arrays import Bools, Floats
 from ddecon.engine.blocks import Part
 from ddecon.factors.problem import Problem, Solution
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.regression import regress
+from ddecon.kernels.tails import two_sided
 from ddecon.prepare.screen import Status
 
 
@@ -48,11 +49,6 @@ def unadjusted_t(problem: Problem) -> Floats:
     variance = np.where(cohort.usable, baseline.variance * len(baseline.basis) / baseline.n.clip(1), np.nan)
     beta = baseline.coef[:, cohort.design.nuisance :] @ terms.T
     return np.asarray(beta / np.linalg.norm(terms, axis=1) / np.sqrt(variance)[:, None])
-
-
-def two_sided(t: Floats, df: Floats) -> Floats:
-    """P-values of t statistics."""
-    return np.asarray(2 * (ndtr(-np.abs(t)) if not np.isfinite(df).any() else stdtr(df, -np.abs(t))))
 
 
 def _unit_errors(beta: Floats, covariance: Floats, primary: int) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """The factor count by permutation (Buja and Eyuboglu 1992), with no more permutations than can change it."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from scipy.special import stdtr
@@ -11,6 +12,7 @@ from ddecon.engine.svd import Decomposition
 PERMUTATIONS = 20
 #: A component counts while at most this many nulls reach it, which is p ≤ 0.1.
 _ALLOWED = PERMUTATIONS // 10
+FEWEST_NULLS = _ALLOWED + 1
 #: A component is safe once a further null would reach it with less than this probability.
 _SAFE = 1e-4
 
@@ -21,22 +23,21 @@ def count_by_permutation(decomposition: Decomposition, observed: Floats, total: 
     The nulls are weighed in their own order, so the count does not depend on how many a pass carries.
     """
     nulls = np.empty((0, len(observed)))
-    for null in _nulls(decomposition, len(observed), total):
+    passes = null_passes(decomposition.nulls_per_pass(len(observed)))
+    for null in chain.from_iterable(decomposition.null_shares(len(observed), own, total) for own in passes):
         nulls = np.vstack([nulls, null])
         reached = (nulls >= observed).sum(axis=0)
         count = int(np.argmax(np.append(reached > _ALLOWED, True)))
-        if len(nulls) > _ALLOWED and _settled(observed[:count], nulls[:, :count]):
+        if len(nulls) >= FEWEST_NULLS and _settled(observed[:count], nulls[:, :count]):
             break
     return count, nulls
 
 
-def _nulls(decomposition: Decomposition, components: int, total: float) -> Iterator[Floats]:
-    """Nulls on demand, in passes that grow: most counts need only the first."""
-    done, most = 0, decomposition.nulls_per_pass(components)
+def null_passes(most: int) -> Iterator[range]:
+    """The permutations of each pass, if one can carry `most`. Passes grow, and most counts need only the first."""
+    done = 0
     while done < PERMUTATIONS:
-        stop = min(PERMUTATIONS, done + min(most, max(_ALLOWED + 1, done)))
-        yield from decomposition.null_shares(components, range(done, stop), total)
-        done = stop
+        yield range(done, done := min(PERMUTATIONS, done + min(most, max(FEWEST_NULLS, done))))
 
 
 def _settled(observed: Floats, nulls: Floats) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ddecon.errors import InputError
 from ddecon.factors.count import Count
 from ddecon.factors.inference import unadjusted_t
 from ddecon.factors.problem import Problem, Solution
@@ -88,6 +89,12 @@ def assemble(
         free = free_name(name, str(carried[name].dims[0]), {*taken, *carried.coords})
         carried = carried.assign_coords({free: carried[name].assign_attrs(column=name).variable}).drop_vars(name)
     return xr.Dataset(variables, carried.coords, attrs).assign_coords(labels)
+
+
+def check_fit(fit: object) -> None:
+    """Refuse anything else in a fit's place."""
+    if not isinstance(fit, xr.Dataset) or "loadings" not in fit:
+        raise InputError("Expected the result of ddecon.fit, or one reopened with ddecon.open_result.")
 
 
 def results_table(fit: xr.Dataset) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Graphs in XML: reads GraphML and KEGG's KGML, and writes GraphML."""
+"""Graphs in XML: GraphML and KEGG's KGML."""
 
 import logging
 from io import StringIO
@@ -12,7 +12,7 @@ from defusedxml.ElementTree import iterparse
 
 from ddecon.errors import InputError
 from ddecon.io.limits import check_limit
-from ddecon.io.paths import Location, locate
+from ddecon.io.paths import Location
 from ddecon.io.text import read_text
 
 log = logging.getLogger(__name__)
@@ -34,13 +34,6 @@ def read_xml_graph(path: Location) -> Any:
         return _graphml(root, str(path)) if root.tag == "graphml" else _kgml(root, str(path))
     except KeyError as error:
         raise InputError(f"{path} lacks {error}, an attribute or an ID that it refers to.") from error
-
-
-def write_graphml(graph: Any, path: Location) -> None:
-    """Write a graph with its attributes, which Cytoscape, igraph and `read_graph` open."""
-    filesystem, inner = locate(path)
-    with filesystem.open(inner, "wb") as file:
-        nx.write_graphml(graph, file, prettyprint=len(graph) < 1000)
 
 
 def _parse(path: Location) -> Element:

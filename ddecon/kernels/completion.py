@@ -1,152 +1,164 @@
-"""Fills in a correlation matrix so that its determinant is largest, which makes its inverse zero there."""
+"""The maximum-likelihood precision for a dense pattern, as the inverse of a completed correlation matrix.
+
+The completion keeps S on the pattern and chooses the other, free, entries so that its determinant is largest,
+which makes its inverse zero there. Only the upper halves of matrices are used, and LAPACK gets their transposes.
+"""
 
 from collections import deque
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from numpy.typing import DTypeLike
+from scipy.linalg import blas, lapack
 
-from ddecon.arrays import Bools, Floats
+from ddecon.arrays import Bools, Floats, Ints
+from ddecon.kernels.precision import TOLERANCE, Precision
 
+#: The largest partial correlation of a free pair at which single precision hands over, and a large fit ends.
+_SINGLE_TOLERANCE, _ROUGH_TOLERANCE = 1e-4, 1e-3
+_LARGEST_EXACT = 2000
+#: Below this one, steps do not approach a singular matrix.
+_NEAR = 0.01
 _MOST_STEPS, _MOST_HALVINGS, _REMEMBERED_STEPS = 1000, 20, 8
-#: With smaller free partial correlations, or fewer nodes, steps do not approach a singular matrix.
-_NEAR, _LARGEST_UNGUARDED = 0.01, 1000
-#: How many of the strongest factors the scaling allows for.
-_FACTORS = 24
+#: The scaling takes this many strong factors one by one, and a ridge keeps them out of the rest.
+_FACTORS, _RIDGE = 32, 0.3
 
 
-class Completion(NamedTuple):
-    """The free entries, the inverse of the whole, and how the search fared."""
+def fit_by_completion(s: Floats, pattern: Bools) -> Precision:
+    """The precision that is zero off `pattern`, from a positive definite `s`, at the cost of some inverses a step.
 
-    entries: Floats
-    inverse: Floats
-    iterations: int
-    converged: bool
-
-
-def complete(s: Floats, free: Bools, start: Floats, tolerance: float) -> Completion:
-    """L-BFGS on the entries that `free` marks above the diagonal, in the precision of `s`.
-
-    It ends when no free pair has a partial correlation of `tolerance`. SciPy's L-BFGS takes no scaling, and
-    cannot back out of a step that leaves the matrix indefinite.
+    A large matrix stops once no other pair has a partial correlation of 0.001, far below the sampling error,
+    and keeps those entries, since without them it might not be definite.
     """
-    x, noise = start.astype(s.dtype), 100 * np.finfo(s.dtype).eps * len(s)
-    loss, inverse = _invert(s, free, x)
-    if np.isinf(loss):
-        return Completion(x, inverse, 0, False)
-    gradient, scaling = -inverse[free], _Scaling(free)
-    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_REMEMBERED_STEPS)
-    for iteration in range(_MOST_STEPS):
-        if iteration in (0, 3, 6) or iteration % 12 == 0:
-            scaling.refresh(_filled(s, free, x), np.diag(inverse))
-        worst = np.abs(gradient * scaling.units).max(initial=0)
-        if converged := bool(worst < tolerance):
-            break
-        step = -_two_loops(gradient.astype(np.float32), history, scaling.apply, scaling.energy)
-        # A sum of thousands of logs hardly notices one eigenvalue collapse, so let none more than halve.
-        for _ in range(_MOST_HALVINGS if worst > _NEAR and len(s) > _LARGEST_UNGUARDED else 0):
-            if _root(s, free, x + 2 * step) is not None:
+    search = _Search(s, np.triu(~pattern, 1))
+    goal = _ROUGH_TOLERANCE if len(s) > _LARGEST_EXACT else TOLERANCE
+    converged = search.descend(np.float32, max(goal, _SINGLE_TOLERANCE))
+    if not converged or goal < _SINGLE_TOLERANCE:
+        converged = search.descend(np.float64, goal)
+    matrix = np.triu(search.inverse).astype(float, copy=False)
+    if converged and goal == TOLERANCE:
+        matrix.put(search.free, 0)
+    return Precision(matrix + np.triu(matrix, 1).T, search.steps, converged)
+
+
+class _Search:
+    """L-BFGS on the free entries. SciPy's takes no scaling, and cannot back out of an indefinite matrix."""
+
+    def __init__(self, s: Floats, free: Bools) -> None:
+        self.s, self.free, self.steps = s, np.flatnonzero(free), 0
+        self.entries, self.inverse = s.take(self.free), s
+        self._scaling, self._stride = _Scaling(free), 0.5
+        self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_REMEMBERED_STEPS)
+
+    def descend(self, dtype: DTypeLike, tolerance: float) -> bool:
+        """Step in the given precision, and say whether the free pairs' partial correlations fell below `tolerance`."""
+        s, free = self.s.astype(dtype, copy=False), self.free
+        noise = 100 * np.finfo(s.dtype).eps * len(s)
+        for x in (self.entries.astype(dtype), s.take(free)):  # what was definite in one precision may not be now
+            loss, self.inverse = _inverted(_filled(s, free, x))
+            if np.isfinite(loss):
                 break
-            step /= 2
-        for _ in range(_MOST_HALVINGS):
-            after, trial = _invert(s, free, x + step)
-            reached = -trial[free]
-            # Near the end the loss changes by less than its rounding, and only the slopes can tell.
-            if after < loss - noise or (after < loss + noise and reached @ step < -0.9 * (gradient @ step)):
-                break
-            step /= 2
         else:
-            break
-        change = (reached - gradient).astype(np.float32, copy=False)
-        if (curvature := float(change @ step)) > 0:
-            history.append((step, change, curvature))
-        x, loss, inverse, gradient = x + step, after, trial, reached
-    return Completion(x, np.where(np.tri(len(s), dtype=bool), inverse.T, inverse), iteration, converged)
+            return False
+        pull = self.inverse.take(free).astype(np.float32, copy=False)
+        while self.steps < _MOST_STEPS and len(free):
+            if self.steps in (1, 2, 4, 8) or self.steps % 16 == 0:
+                self._scaling.refresh(_filled(s, free, x), self.inverse)
+            if (worst := np.abs(pull * self._scaling.units).max()) < tolerance:
+                break
+            step, length = self._direction(pull), 1.0
+            # A sum of thousands of logs hardly notices one eigenvalue collapse, so let none more than halve.
+            while worst > _NEAR and length > 2**-_MOST_HALVINGS and _root(_filled(s, free, x + 2 * step)) is None:
+                step, length = step / 2, length / 2
+            for _ in range(_MOST_HALVINGS):
+                after, inverse = _inverted(_filled(s, free, x + step))
+                left, gain = inverse.take(free).astype(np.float32, copy=False), blas.sdot(pull, step)
+                # Near the end the loss changes by less than its rounding, and only the slopes can tell.
+                if after < loss - noise or (after < loss + noise and blas.sdot(left, step) > -0.9 * gain):
+                    break
+                step, length = step / 2, length / 2
+            else:
+                return False
+            if (curvature := blas.sdot(change := pull - left, step)) > 0 < gain:
+                self._history.append((step, change, curvature))
+                self._stride *= np.sqrt(length * gain / curvature)  # halfway to what would have been best
+            x, loss, pull = x + step, after, left
+            self.entries, self.inverse, self.steps = x, inverse, self.steps + 1
+        return self.steps < _MOST_STEPS
+
+    def _direction(self, pull: Floats) -> Floats:
+        """Multiply by the inverse Hessian that the scaling and the history imply."""
+        q, weights = pull.copy(), []
+        for step, change, curvature in reversed(self._history):
+            weights.append(blas.sdot(step, q) / curvature)
+            q = blas.saxpy(change, q, a=-weights[-1])
+        q = blas.sscal(self._stride, self._scaling.apply(q))
+        for step, change, curvature in self._history:
+            q = blas.saxpy(step, q, a=weights.pop() - blas.sdot(change, q) / curvature)
+        return q
 
 
 class _Scaling:
-    """An approximate inverse Hessian: each row's own, were the precision the identity less a few factors.
+    """An approximate inverse Hessian, in units that give the precision K a diagonal of ones.
 
-    Strong factors are what make the problem slow, and with them this saves three quarters of the steps.
+    Were all entries free, it would be X → K⁻¹XK⁻¹. That still serves for the bulk of the spectrum, but not for
+    strong factors, which act on each row's free entries differently. They get a small system for each row.
     """
 
     def __init__(self, free: Bools) -> None:
-        self.free, self._work = free, np.zeros(free.shape, np.float32)
+        self._marks, self._free = free, np.flatnonzero(free)
         rank = min(_FACTORS, len(free) // 12 + 1)
         self._vectors: Floats = np.random.default_rng(0).standard_normal((len(free), rank), np.float32)
 
-    def refresh(self, upper: Floats, precisions: Floats) -> None:
-        """Follow the matrix's strongest factors, given its upper half and its inverse's diagonal."""
-        scale = np.sqrt(precisions).astype(np.float32)[:, None]
-        self.units = (1 / scale / scale.T)[self.free]
-        upper = np.triu(upper).astype(np.float32, copy=False)
-        np.fill_diagonal(upper, np.diag(upper) / 2)
+    def refresh(self, matrix: Floats, precision: Floats) -> None:
+        """Follow the completion and its inverse."""
+        scale = np.sqrt(np.diag(precision)).astype(np.float32)[:, None]
+        ridged = 1 / scale / scale.T
+        self.units = ridged.take(self._free)
+        ridged *= precision
+        np.fill_diagonal(ridged, 1 + _RIDGE)
+        self._root = lapack.spotrf(ridged.T, lower=True, overwrite_a=True)[0]
+        self._inverse_root = lapack.strtri(self._root, lower=True)[0]
+        matrix = matrix.astype(np.float32, copy=False)
         for _ in range(3):
             basis = np.linalg.qr(self._vectors)[0]
-            self._vectors = scale * _symmetric_times(upper, scale * basis)
+            self._vectors = scale * _times(matrix, scale * basis)
         values, turn = np.linalg.eigh(basis.T @ self._vectors)
         u = self._factors = basis @ turn * np.sqrt(1 - 1 / values.clip(1, 1e4))
         products = (u[:, :, None] * u[:, None, :]).reshape(len(u), -1)
-        overlaps = _symmetric_times(self.free.astype(np.float32), products).reshape(len(u), -1, u.shape[1])
+        overlaps = _times(self._marks.astype(np.float32), products).reshape(len(u), -1, u.shape[1])
         self._cores = np.linalg.inv(np.eye(u.shape[1]) - overlaps).astype(np.float32)
 
     def apply(self, entries: Floats) -> Floats:
         """Multiply by it."""
-        scaled, _, pulls = self._project(entries)
-        lifted = np.hstack([pulls, self._factors]) @ np.hstack([self._factors, pulls]).T
-        return np.asarray((scaled + lifted[self.free]) * self.units)
-
-    def energy(self, entries: Floats) -> float:
-        """`entries @ apply(entries)`, for less work."""
-        scaled, along, pulls = self._project(entries)
-        return float(scaled @ scaled + np.vdot(along, pulls))
-
-    def _project(self, entries: Floats) -> tuple[Floats, Floats, Floats]:
-        self._work[self.free] = scaled = entries * self.units
-        along = _symmetric_times(self._work, self._factors)
-        return scaled, along, (self._cores @ along[:, :, None])[:, :, 0]
+        x = np.zeros(self._marks.shape, np.float32)
+        x.reshape(-1)[self._free] = entries * self.units
+        pulls = (self._cores @ _times(x, self._factors)[:, :, None])[:, :, 0]
+        # With K + ridge = LLᵀ, these give L⁻ᵀ(L⁻¹XL⁻ᵀ)L⁻¹ for half the work of two products.
+        x = lapack.ssygst(x.T, self._root, itype=1, lower=True, overwrite_a=True)[0]
+        x = lapack.ssygst(x, self._inverse_root, itype=2, lower=True, overwrite_a=True)[0]
+        x = blas.ssyr2k(1, pulls, self._factors, beta=1, c=x, lower=True, overwrite_c=True)
+        return np.asarray(x.T.take(self._free) * self.units)
 
 
-def _symmetric_times(upper: Floats, vectors: Floats) -> Floats:
-    return upper @ vectors + upper.T @ vectors
+def _times(upper: Floats, vectors: Floats) -> Floats:
+    return np.asarray(blas.ssymm(1, upper.T, vectors, lower=True))
 
 
-def _filled(s: Floats, free: Bools, x: Floats) -> Floats:
-    w = s.copy()
-    w[free] = x
-    return w
+def _filled(s: Floats, free: Ints, entries: Floats) -> Floats:
+    matrix = s.copy()
+    matrix.reshape(-1)[free] = entries
+    return matrix
 
 
-def _root(s: Floats, free: Bools, x: Floats) -> Floats | None:
-    """The Cholesky factor, if the matrix is definite."""
-    factor = lapack.get_lapack_funcs("potrf", (s,))
-    root, failed = factor(_filled(s, free, x).T, lower=True, overwrite_a=True, clean=False)
+def _root(matrix: Floats) -> Floats | None:
+    """The Cholesky factor in the matrix's place, if it is definite."""
+    root, failed = lapack.get_lapack_funcs("potrf", (matrix,))(matrix.T, lower=True, overwrite_a=True, clean=False)
     return None if failed else np.asarray(root)
 
 
-def _invert(s: Floats, free: Bools, x: Floats) -> tuple[float, Floats]:
-    """−½ log det, which is infinite unless the matrix is definite, and the upper half of the inverse."""
-    if (root := _root(s, free, x)) is None:
-        return np.inf, s
+def _inverted(matrix: Floats) -> tuple[float, Floats]:
+    """−½ log det, which is infinite unless the matrix is definite, and the inverse in the matrix's place."""
+    if (root := _root(matrix)) is None:
+        return np.inf, matrix
     loss = -float(np.log(np.diag(root), dtype=float).sum())
-    return loss, lapack.get_lapack_funcs("potri", (s,))(root, lower=True, overwrite_c=True)[0].T
-
-
-def _two_loops(
-    q: Floats,
-    history: deque[tuple[Floats, Floats, float]],
-    scale: Callable[[Floats], Floats],
-    energy: Callable[[Floats], float],
-) -> Floats:
-    """Multiply by the inverse Hessian that the history implies."""
-    weights = []
-    for step, change, curvature in reversed(history):
-        weights.append(step @ q / curvature)
-        q -= weights[-1] * change
-    q = scale(q)
-    if history:
-        q *= history[-1][2] / energy(history[-1][1])
-    for step, change, curvature in history:
-        q += (weights.pop() - change @ q / curvature) * step
-    return q
+    return loss, lapack.get_lapack_funcs("potri", (root,))(root, lower=True, overwrite_c=True)[0].T

@@ -1,11 +1,14 @@
-"""Corrections for multiple testing."""
+"""Many p-values together: their corrections, and their inflation."""
 
 import numpy as np
+from scipy.special import chdtri
 
 from ddecon.arrays import Floats
 from ddecon.errors import check_choice
 
 CORRECTIONS = ("BH", "BY", "holm", "hochberg", "bonferroni", "none")
+#: The false discovery rate at which summaries and reports count hits.
+ALPHA = 0.05
 
 
 def adjust_pvalues(pvalues: Floats, method: str = "BH") -> Floats:
@@ -23,3 +26,8 @@ def adjust_pvalues(pvalues: Floats, method: str = "BH") -> Floats:
     adjusted = np.full(len(pvalues), np.nan)
     adjusted[order] = np.minimum(monotone, 1.0)
     return adjusted
+
+
+def inflation(pvalues: Floats) -> float:
+    """λ: the median χ² over that of a null."""
+    return float(chdtri(1, max(np.nanmedian(pvalues), 1e-300)) / chdtri(1, 0.5))

@@ -5,13 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ddecon.arrays import Bools, Floats, Ints
-from ddecon.kernels.completion import complete
 from ddecon.kernels.sweeps import constrained_sweep, lasso_sweep
 
 #: The root mean square step of a column's entries, or the largest stray partial correlation, at the end.
-_TOLERANCE = 1e-7
-_ROUGH_TOLERANCE = 1e-3
-_SMALLEST_SINGLE, _LARGEST_EXACT = 400, 2000
+TOLERANCE = 1e-7
 _MOST_SWEEPS = 500
 
 
@@ -39,7 +36,7 @@ def fit_by_sweeps(s: Floats, pattern: Bools, most: int = _MOST_SWEEPS) -> Precis
     starts = np.searchsorted(rows, np.arange(len(s) + 1))
     w, beta, relax = s.copy(), np.empty(len(rows)), 1.0
     steps: list[float] = []
-    while len(steps) < most and (not steps or steps[-1] > _TOLERANCE * np.sqrt(len(s))):
+    while len(steps) < most and (not steps or steps[-1] > TOLERANCE * np.sqrt(len(s))):
         steps.append(constrained_sweep(w, s, starts, columns, beta, relax))
         if len(steps) % 4 == 0 and relax - 1 < (rate := np.sqrt(steps[-1] / steps[-3])) < 1:
             # Young's best relaxation, from the rate of convergence under the present one.
@@ -48,31 +45,11 @@ def fit_by_sweeps(s: Floats, pattern: Bools, most: int = _MOST_SWEEPS) -> Precis
     return _assemble(w, rows, columns, beta, len(steps), len(steps) < most)
 
 
-def fit_by_completion(s: Floats, pattern: Bools) -> Precision:
-    """The same estimate for any pattern, from a positive definite `s`, at the cost of an inverse a step.
-
-    It is the inverse of the matrix of largest determinant that equals `s` on the pattern. Single precision
-    does the first part. A large matrix stops once no other pair has a partial correlation of 0.001, far
-    below the sampling error, and keeps those entries, since without them it might not be definite.
-    """
-    free, large = np.triu(~pattern, 1), len(s) > _LARGEST_EXACT
-    start, steps = s[free], 0
-    if len(s) >= _SMALLEST_SINGLE:
-        rough = complete(s.astype(np.float32), free, start, _ROUGH_TOLERANCE)
-        if large and (rough.converged or rough.iterations):
-            return Precision(rough.inverse.astype(float), rough.iterations, rough.converged)
-        start, steps = rough.entries if rough.converged else start, rough.iterations
-    fine = complete(s, free, start, _ROUGH_TOLERANCE if large else _TOLERANCE)
-    if fine.converged and not large:
-        fine.inverse[free | free.T] = 0
-    return Precision(fine.inverse, steps + fine.iterations, fine.converged)
-
-
 def graphical_lasso(s: Floats, penalty: float, allowed: Bools) -> Precision:
     """Minimise tr(SK) − log det K + penalty‖K‖₁, the diagonal included, with K zero where not `allowed`."""
     w, beta = s + penalty * np.eye(len(s)), np.zeros_like(s)
     sweeps, step = 0, np.inf
-    while sweeps < _MOST_SWEEPS and step > _TOLERANCE * len(s):
+    while sweeps < _MOST_SWEEPS and step > TOLERANCE * len(s):
         step = lasso_sweep(w, s, allowed, beta, penalty, min(penalty / 100, 0.03 * step / len(s)))
         sweeps += 1
     rows, columns = np.nonzero((beta != 0) & (beta.T != 0))

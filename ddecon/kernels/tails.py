@@ -1,4 +1,4 @@
-"""Logarithms of tail probabilities, right even where the probability itself underflows."""
+"""Tail probabilities. Their logarithms are right even where the probability itself underflows."""
 
 import numpy as np
 from scipy import special
@@ -6,6 +6,11 @@ from scipy import special
 from ddecon.arrays import Floats
 
 _SMALLEST = 1e-280
+
+
+def two_sided(t: Floats, df: Floats) -> Floats:
+    """P-values of t statistics."""
+    return np.asarray(2 * (special.stdtr(df, -np.abs(t)) if np.isfinite(df).any() else special.ndtr(-np.abs(t))))
 
 
 def log_t_tail(t: Floats, df: Floats) -> Floats:

@@ -11,12 +11,12 @@ from scipy.special import log_ndtr, ndtr
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.context import stage
+from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError, check_choice
 from ddecon.kernels.dsep import Lists, family_tests, observed_tests
 from ddecon.kernels.multitest import CORRECTIONS, adjust_pvalues
 from ddecon.kernels.tails import log_chi2_tail
 from ddecon.network.dag import Dag, Graph, IdMap
-from ddecon.network.moments import spread
 from ddecon.network.pathway import Nodes, Pathway, load_pathway
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def basis_tests(
         parents, members = _families(by_node, cmax)
         gaps = None if nodes.absent is None else _gaps(nodes, dag, _lists(by_node))
         jobs = _batches(parents, members, nodes.samples * (gaps is not None))
-        batches = spread("test", _batch, jobs, s, parents, members, cmax, nodes.samples, tolerance, gaps)
+        batches = run_tasks("test", _batch, jobs, s, parents, members, cmax, nodes.samples, tolerance, gaps)
         columns = {name: np.concatenate([batch.pop(name) for batch in batches]) for name in list(batches[0])}
     with stage("correct"):
         statistic = -2 * float(columns.pop("log_p").sum())

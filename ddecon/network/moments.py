@@ -1,9 +1,8 @@
 """Correlations of a graph's nodes: computing them, shrinking them, and filling in missing values."""
 
-from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,22 +11,13 @@ from scipy.sparse import csr_array
 from ddecon.arrays import Bools, Floats
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.resources import resources
-from ddecon.engine.tasks import active_client, run_tasks, sum_tasks
-
-T = TypeVar("T")
+from ddecon.engine.tasks import sum_tasks
 
 _BLOCK_VALUES = 8_000_000
 _LARGEST_SERIAL = 1500
 #: A variable that keeps less of its variance, given the others, makes the matrix singular.
 _LEAST_VARIANCE = 1e-7
 _LEAST_SHRINKAGE = 1e-3
-
-
-def spread(label: str, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], *shared: Any) -> list[T]:
-    """`run_tasks`, except that a lone job with no cluster to go to is simply called."""
-    if len(jobs) == 1 and active_client() is None:
-        return [function(*jobs[0], *shared)]
-    return run_tasks(label, function, jobs, *shared)
 
 
 def threads_for(nodes: int) -> AbstractContextManager[Any]:
@@ -45,8 +35,7 @@ def sample_blocks(values: Floats) -> list[tuple[Floats]]:
 def covariance(centred: Floats) -> Floats:
     """The covariance matrix of rows with mean zero."""
     jobs = sample_blocks(centred) if centred.size > _BLOCK_VALUES else [(centred,)]
-    gram: Floats = spread("correlate", _gram, jobs)[0][0] if len(jobs) == 1 else sum_tasks("correlate", _gram, jobs)[0]
-    return np.asarray(gram / (centred.shape[1] - 1))
+    return np.asarray(sum_tasks("correlate", _gram, jobs)[0] / (centred.shape[1] - 1))
 
 
 def _gram(block: Floats) -> tuple[Floats, None]:

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.sparse import csr_array
-from scipy.special import stdtr
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.context import stage
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.kernels.multitest import CORRECTIONS, adjust_pvalues
+from ddecon.kernels.tails import two_sided
 from ddecon.network.dag import Dag, Edits, Graph, IdMap, as_graph
 from ddecon.network.display import as_html
 from ddecon.network.equations import Equations, implied_covariance, least_squares, with_covariances
@@ -155,7 +155,7 @@ def _gaps(dag: Dag, gaps: Floats) -> pd.DataFrame:
 
 
 def _tested(beta: Floats, se: Floats, df: Floats, correction: str) -> dict[str, Floats]:
-    pvalue = 2 * stdtr(df, -np.abs(beta / se))
+    pvalue = two_sided(beta / se, df)
     tests = {"se": se, "t": beta / se, "pvalue": pvalue, "padj": adjust_pvalues(pvalue, correction)}
     return {"beta": beta, **tests}
 

@@ -14,13 +14,15 @@ import xarray as xr
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.checkpoint import remembered
 from ddecon.engine.context import stage
+from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError, check_choice
+from ddecon.kernels.eigen import fix_signs
 from ddecon.kernels.roots import Series, Stretch
 from ddecon.network import spectral, whiten
 from ddecon.network.dag import Edits, Graph, IdMap
 from ddecon.network.display import as_html
 from ddecon.network.dsep import Columns, basis_tests, check_tests, named_tests, no_tests
-from ddecon.network.moments import sample_blocks, spread, threads_for
+from ddecon.network.moments import sample_blocks, threads_for
 from ddecon.network.pathway import Pathway, load_pathway
 from ddecon.network.whiten import Adjustment
 
@@ -175,16 +177,14 @@ def adjusted(pathway: Pathway, fitted: Adjustment) -> tuple[xr.DataArray, list[s
     nodes, names = pathway.nodes, pathway.dag.names
     values, sd = nodes.values, nodes.within[1]
     if fitted.maps:
-        values = np.hstack(spread("adjust", _mapped, sample_blocks(values), sd, fitted.maps))
+        values = np.hstack(run_tasks("adjust", _mapped, sample_blocks(values), sd, fitted.maps))
     inflation = None
     if nodes.groups and fitted.spent is not None:
         inflation = 1 / np.clip(1 - fitted.spent / nodes.samples, _LEAST_FREEDOM, 1)
     data = _labelled(pathway, values, inflation)
     if fitted.loadings is None or not fitted.loadings.size:
         return data, []
-    loadings = fitted.loadings
-    signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), np.arange(loadings.shape[1])])
-    scores = (loadings * signs / sd).T @ values
+    scores = (fix_signs(fitted.loadings) / sd).T @ values
     latent = [f"LV{i + 1}" for i in range(len(scores))]
     while not set(names).isdisjoint(latent):
         latent = [f"_{name}" for name in latent]

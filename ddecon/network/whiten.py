@@ -14,8 +14,9 @@ from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import stage
 from ddecon.kernels.communities import components
+from ddecon.kernels.completion import fit_by_completion
 from ddecon.kernels.lrps import split_precision
-from ddecon.kernels.precision import Precision, fit_by_completion, fit_by_sweeps, graphical_lasso, sweeps_are_cheaper
+from ddecon.kernels.precision import Precision, fit_by_sweeps, graphical_lasso, sweeps_are_cheaper
 from ddecon.kernels.roots import Series, Stretch, square_root
 from ddecon.network.moments import is_singular, shrunk
 from ddecon.network.pathway import Nodes, check_memory

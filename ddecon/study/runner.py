@@ -1,17 +1,15 @@
 """Runs a study's settings as task graphs, and keeps what has finished so that a stopped study resumes."""
 
 import json
-import logging
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ddecon.engine.context import Context, current, using
+from ddecon.engine.context import Context, current, quietly, using
 from ddecon.engine.resources import resources
 from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError
@@ -43,7 +41,7 @@ def run_study(
     done = {key: rows for part in parts.glob("*.json") for key, rows in json.loads(part.read_text()).items()}
     waiting = [setting for setting in settings if _key(setting) not in done]
     size = slots = resources().slots
-    with current().progress(f"{name} study", len(waiting)) as advance, using(progress=Context.progress), _quiet():
+    with current().progress(f"{name} study", len(waiting)) as advance, using(progress=Context.progress), quietly():
         while waiting:
             batch, waiting, start = waiting[:size], waiting[size:], time.monotonic()
             results = run_tasks(name, _evaluate, [(setting,) for setting in batch], function, shared)
@@ -57,20 +55,8 @@ def run_study(
 
 
 def _evaluate(setting: Setting, function: Callable[..., Rows], shared: tuple[Any, ...]) -> Rows:
-    with _quiet():
+    with quietly():
         return function(*shared, **setting)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Notes on single simulated data sets are of no use to anyone."""
-    logger = logging.getLogger("ddecon")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _key(setting: Setting) -> str:

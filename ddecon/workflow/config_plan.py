@@ -10,8 +10,10 @@ from ddecon.cluster.profiles import load_profile
 from ddecon.cluster.sizes import parse_memory
 from ddecon.engine.context import using
 from ddecon.engine.resources import Resources, machine_memory, resources
+from ddecon.engine.svd import COUNT_PASSES, MOST_PASSES
 from ddecon.factors.cohort import Cohort
-from ddecon.factors.permutation import PERMUTATIONS
+from ddecon.factors.methods.registry import METHODS
+from ddecon.factors.permutation import FEWEST_NULLS, null_passes
 from ddecon.factors.setup import open_cohort
 from ddecon.io.output import Output
 from ddecon.io.read import read
@@ -20,9 +22,6 @@ from ddecon.workflow.config_run import step_inputs
 from ddecon.workflow.record import describe_input
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings
-
-#: Methods that go over the matrix again in each of their rounds.
-_ITERATIVE = ("irw", "twostep", "leapp")
 
 
 def plan_config(config: Config, settings: Settings) -> str:
@@ -79,7 +78,7 @@ def _fit(step: Fit, y: xr.DataArray) -> Iterator[tuple[str, str]]:
     blocks = cohort.blocks
     rows = min(blocks.rows, blocks.shape[0])
     size = format_bytes(rows * blocks.shape[1] * blocks.dtype.itemsize)
-    yield ("fit", f"{method}, on {blocks.shape[1]:,} samples; terms: {', '.join(cohort.design.terms.index) or 'none'}")
+    yield "fit", f"{method}, on {blocks.shape[1]:,} samples; terms: {', '.join(cohort.design.terms.index) or 'none'}"
     yield "  blocks", f"{-(-blocks.shape[0] // rows):,} of up to {rows:,} features ({size})"
     yield "  solver", cohort.plan.solver if count else "none"
     for index, text in enumerate(_passes(cohort, method, count)):
@@ -92,14 +91,15 @@ def _passes(cohort: Cohort, method: str, count: int | str) -> Iterator[str]:
     yield "regression: 1"
     if not count:
         return
-    yield "decomposition: " + ("4 to 44, until the factors are accurate" if solver == "randomized" else "1 or 2")
+    iterations = f"{COUNT_PASSES} to {COUNT_PASSES + MOST_PASSES}, until the factors are accurate"
+    yield f"decomposition: {iterations if solver == 'randomized' else '1 or 2'}"
     if count == "permutation" and solver == "randomized":
-        yield "permutations: 4 for each batch of nulls, most often 1 batch"
+        yield f"permutations: {COUNT_PASSES} for each batch of nulls, most often 1 batch"
     elif count == "permutation":
-        at_once = cohort.plan.at_once(4 * samples**2)
-        fewest, most = -(-3 // at_once), max(4, -(-PERMUTATIONS // at_once))
-        yield f"permutations: {fewest} to {most}, until the count is settled"
-    yield "projection: 1" + (f", and more for each round of {method}" if method in _ITERATIVE else "")
+        passes = list(null_passes(cohort.plan.at_once(4 * samples**2)))
+        fewest = sum(nulls.start < FEWEST_NULLS for nulls in passes)
+        yield f"permutations: {fewest} to {len(passes)}, until the count is settled"
+    yield "projection: 1" + (f", and more for each round of {method}" if METHODS[method].iterative else "")
 
 
 def _pathway(graph: str, id_map: str | None, y: xr.DataArray) -> str:

@@ -84,4 +84,4 @@ def _adjust(matrix: Matrix, fitted: str, text: bool, run: Run) -> str:
 def _pathway(command: str, matrix: Matrix, options: dict[str, Any], run: Run) -> str:
     from ddecon.workflow import pathway
 
-    return pathway.summary(getattr(pathway, f"run_{command}")(run, matrix(), **options))
+    return pathway.summary(pathway.RUNS[command](run, matrix(), **options))

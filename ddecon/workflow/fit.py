@@ -8,14 +8,13 @@ from ddecon.engine.context import stage
 from ddecon.factors.apply import adjust, score
 from ddecon.factors.fit import fit
 from ddecon.factors.result import factors_table, results_table
-from ddecon.factors.sweep import count_factors, sweep
+from ddecon.factors.sweep import count_and_sweep
 from ddecon.io.store import write_matrix, write_result
 from ddecon.io.text import read_list
 from ddecon.io.write import write_table
+from ddecon.kernels.multitest import ALPHA
 from ddecon.workflow.report import write_report
 from ddecon.workflow.run import Run
-
-_ALPHA = 0.05
 
 
 def run_fit(run: Run, y: xr.DataArray, **options: Any) -> xr.Dataset:
@@ -32,9 +31,7 @@ def run_fit(run: Run, y: xr.DataArray, **options: Any) -> xr.Dataset:
 
 def run_sweep(run: Run, y: xr.DataArray, counts: range | None, **options: Any) -> str:
     """Write counts.tsv and sweep.tsv, and return both as text."""
-    options = {**_with_controls(options), "seed": run.seed}
-    estimates = count_factors(y, **options)
-    swept = sweep(y, counts=counts, **options)
+    estimates, swept = count_and_sweep(y, counts=counts, seed=run.seed, **_with_controls(options))
     table = swept[["hits", "inflation"]].to_dataframe()
     overlap = swept["overlap"].to_pandas()
     write_table(estimates.to_frame(), run.path("counts.tsv"))
@@ -65,9 +62,9 @@ def run_score(run: Run, y: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
 
 def headline(result: xr.Dataset) -> dict[str, Any]:
     """The figures of a fit that run.json keeps."""
-    hits = dict(zip(result["term"].to_numpy(), (result["padj"].to_numpy() < _ALPHA).sum(axis=0).tolist(), strict=True))
+    hits = dict(zip(result["term"].to_numpy(), (result["padj"].to_numpy() < ALPHA).sum(axis=0).tolist(), strict=True))
     if "F_padj" in result:
-        hits["joint test"] = int((result["F_padj"] < _ALPHA).sum())
+        hits["joint test"] = int((result["F_padj"] < ALPHA).sum())
     sizes = {"features": result.sizes["feature"], "samples": result.sizes["sample"]}
     return {**sizes, **result.attrs, "tested": int((result["status"].to_numpy() == "ok").sum()), "hits": hits}
 
@@ -80,7 +77,7 @@ def summary(result: xr.Dataset) -> str:
         f"{facts['tested']:,} of {facts['features']:,} features tested on {facts['samples']:,} samples.",
         f"Method {facts['method']}"
         + (f", hidden factors: {facts['n_factors']} ({how})." if facts["method"] != "none" else "."),
-        *(f"  {term}: {count:,} features at an FDR of {_ALPHA:.0%}" for term, count in facts["hits"].items()),
+        *(f"  {term}: {count:,} features at an FDR of {ALPHA:.0%}" for term, count in facts["hits"].items()),
     ]
     return "\n".join(lines)
 

@@ -1,5 +1,6 @@
 """The pathway analyses as runs: compute, write the output folder, and say what was found."""
 
+from collections.abc import Callable
 from typing import Any
 
 import networkx as nx
@@ -52,6 +53,9 @@ def run_sem(run: Run, y: xr.DataArray, graph: Graph, *, id_map: IdMap = None, **
     dag = _edited(as_graph(graph, id_map), model.edits)
     plain = sem(y, dag, **options) if len(model.covariances) else None
     return _finish(run, PathwayResults(dag, model.edits, model.covariances, model=model, unadjusted=plain))
+
+
+RUNS: dict[str, Callable[..., PathwayResults]] = {"dsep": run_dsep, "sembap": run_sembap, "sem": run_sem}
 
 
 def demo_pathway(run: Run) -> str:

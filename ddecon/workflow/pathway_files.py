@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 import re
 from dataclasses import dataclass
@@ -13,11 +12,12 @@ import networkx as nx
 import pandas as pd
 
 from ddecon.errors import InputError
-from ddecon.io.graphs_xml import BOWFREE, write_graphml
+from ddecon.io.graphs_xml import BOWFREE
 from ddecon.io.paths import Location, absolute, locate
 from ddecon.io.read import read
 from ddecon.io.store import write_matrix
 from ddecon.io.write import write_table
+from ddecon.io.write_graph import write_graphml
 from ddecon.network.dag import Edits
 from ddecon.network.dsep import no_tests
 from ddecon.network.sem import Model
@@ -81,7 +81,7 @@ def write_results(run: Run, results: PathwayResults) -> None:
         fits = {"unadjusted": results.unadjusted, "adjusted" if results.unadjusted else "given": results.model}
         indices = [{"data": name, **fit.indices} for name, fit in fits.items() if fit]
         write_table(pd.DataFrame(indices), run.path("indices.tsv"))
-    write_graphml(annotated_graph(results), run.path(GRAPH))
+    write_graphml(*_graph_tables(results), run.path(GRAPH))
     run.write_text(_RECORD, json.dumps(record, default=str))
 
 
@@ -129,29 +129,26 @@ def saved_bowfree(given: Any) -> Any:
     return nx.from_pandas_edgelist(_read_parquet(filesystem, folder, "bowfree"), "a", "b")
 
 
-def annotated_graph(results: PathwayResults) -> Any:
-    """The DAG and the bow-free edges, told apart by `interaction`, with their statistics as attributes."""
-    graph = nx.DiGraph()
-    graph.add_nodes_from((node, {"name": node, **marks}) for node, marks in results.dag.nodes(data=True))
-    graph.add_edges_from(results.dag.edges, interaction="regulates")
+def _graph_tables(results: PathwayResults) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The nodes, and the DAG's and the bow-free edges, told apart by `interaction`, with their statistics."""
+    latent = {node: bool(mark) for node, mark in results.dag.nodes(data="latent")}
+    nodes = pd.DataFrame({"name": list(latent), "latent": latent.values()}, list(latent))
+    edges = pd.DataFrame(list(results.dag.edges), columns=["source", "target"])
     if model := results.model:
-        graph.add_nodes_from((row.pop("node"), row) for row in _rows(model.nodes))
-        graph.add_edges_from((row.pop("source"), row.pop("target"), row) for row in _rows(model.edges))
-    pairs = results.bowfree
+        nodes, edges = nodes.join(_nullable(model.nodes.set_index("node"))), model.edges
+    pairs = results.bowfree.rename(columns={"a": "source", "b": "target"})
     if len(pairs) > _MOST_DRAWN:
         log.warning(f"{GRAPH} has only the {_MOST_DRAWN:,} strongest of {len(pairs):,} bow-free edges.")
         pairs = pairs.loc[pairs["r" if "r" in pairs else "precision"].abs().nlargest(_MOST_DRAWN).index]
-    graph.add_edges_from(((row.pop("a"), row.pop("b"), row) for row in _rows(pairs)), interaction=BOWFREE)
-    return graph
+    kinds = {"regulates": edges, BOWFREE: pairs}
+    edges = pd.concat([_nullable(table).assign(interaction=kind) for kind, table in kinds.items()])
+    return nodes, edges
 
 
-def _rows(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rows without t statistics, which the rest imply, or missing numbers, which GraphML cannot spell."""
+def _nullable(table: pd.DataFrame) -> pd.DataFrame:
+    """Without t statistics, which the rest imply, and with whole numbers that stay so beside missing values."""
     table = table.drop(columns=["t", "difference_t"], errors="ignore")
-    return [
-        {name: value for name, value in row.items() if not isinstance(value, float) or math.isfinite(value)}
-        for row in table.to_dict("records")
-    ]
+    return table.astype(dict.fromkeys(table.select_dtypes("integer"), "Int64"))
 
 
 def _write_pairs(run: Run, name: str, table: pd.DataFrame) -> None:

@@ -26,7 +26,7 @@ def problem(seed, nodes, density, samples=120):
 def test_both_solvers_reach_the_maximum(seed, nodes, density):
     s, pattern = problem(seed, nodes, density)
     fixed = pattern | np.eye(nodes, dtype=bool)
-    for solver in precision.fit_by_sweeps, precision.fit_by_completion:
+    for solver in precision.fit_by_sweeps, completion.fit_by_completion:
         fit = solver(s, pattern)
         assert fit.converged
         assert not fit.matrix[~fixed].any()
@@ -36,11 +36,9 @@ def test_both_solvers_reach_the_maximum(seed, nodes, density):
 def test_a_large_or_unfinished_fit_is_still_definite_and_true_to_the_edges(monkeypatch):
     s, pattern = problem(0, 40, 0.5)
     exact = precision.fit_by_sweeps(s, pattern).matrix
-    monkeypatch.setattr(precision, "_SMALLEST_SINGLE", 10)
-    monkeypatch.setattr(completion, "_LARGEST_UNGUARDED", 10)
-    np.testing.assert_allclose(precision.fit_by_completion(s, pattern).matrix, exact, atol=1e-5)
-    monkeypatch.setattr(precision, "_LARGEST_EXACT", 10)
-    rough, cut = precision.fit_by_completion(s, pattern), precision.fit_by_sweeps(s, pattern, most=2)
+    np.testing.assert_allclose(completion.fit_by_completion(s, pattern).matrix, exact, atol=1e-5)
+    monkeypatch.setattr(completion, "_LARGEST_EXACT", 10)
+    rough, cut = completion.fit_by_completion(s, pattern), precision.fit_by_sweeps(s, pattern, most=2)
     assert (rough.converged, cut.converged) == (True, False)
     np.testing.assert_allclose(rough.matrix, exact, atol=0.02)
     for fit in rough, cut:

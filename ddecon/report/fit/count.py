@@ -5,9 +5,9 @@ import xarray as xr
 
 from ddecon.arrays import Floats
 from ddecon.errors import InputError
+from ddecon.kernels.multitest import ALPHA
 from ddecon.report.chart import Axis, Chart, Mark, Points
 from ddecon.report.colours import BLUE, FAINT, GREY, INK, RED
-from ddecon.report.fit.terms import ALPHA
 from ddecon.report.marks import guide, line
 
 

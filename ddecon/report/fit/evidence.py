@@ -10,12 +10,14 @@ import xarray as xr
 
 from ddecon.arrays import Floats
 from ddecon.errors import InputError, check_choice
+from ddecon.factors.result import check_fit
+from ddecon.kernels.multitest import ALPHA
 from ddecon.report.chart import Chart, shortened
 from ddecon.report.fit.count import hits_of
 from ddecon.report.fit.covariates import Associations, associations, known_covariates, overlap, primary_covariates
 from ddecon.report.fit.samples import samples
 from ddecon.report.fit.subsample import Components, Subsample
-from ddecon.report.fit.terms import ALPHA, Term
+from ddecon.report.fit.terms import Term
 
 #: Of more terms than this, those with the most hits are shown.
 _MOST_TERMS = 4
@@ -31,8 +33,7 @@ class Evidence:
     y: xr.DataArray | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.fit, xr.Dataset) or "loadings" not in self.fit:
-            raise InputError("Expected the result of ddecon.fit, or one reopened with ddecon.open_result.")
+        check_fit(self.fit)
 
     @cached_property
     def terms(self) -> list[Term]:

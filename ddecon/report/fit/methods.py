@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from ddecon.kernels.multitest import ALPHA
 from ddecon.report.citations import TRANSFORMS
 from ddecon.report.fit.evidence import Evidence
-from ddecon.report.fit.terms import ALPHA
 from ddecon.report.words import counted
 
 _METHODS = {
@@ -33,7 +33,7 @@ def sentences(evidence: Evidence) -> Iterator[str]:
     fit, attrs = evidence.fit, evidence.fit.attrs
     count = fit.sizes["factor"]
     whole = f" (of {fit.sizes['feature']:,})" if len(evidence.untested) else ""
-    yield (f"We analysed {counted(evidence.tested, 'feature')}{whole} in {counted(fit.sizes['sample'], 'sample')}.")
+    yield f"We analysed {counted(evidence.tested, 'feature')}{whole} in {counted(fit.sizes['sample'], 'sample')}."
     yield TRANSFORMS.get(attrs["transform"], "")
     if attrs["method"] != "none":
         yield f"The number of hidden factors, {count}, was {_COUNTS[attrs['count']].format(**attrs)}."
@@ -43,11 +43,11 @@ def sentences(evidence: Evidence) -> Iterator[str]:
     if not attrs["primary"]:
         return
     adjusters = " and ".join(filter(None, [attrs["adjust"], "the factors" if count else ""]))
-    yield (f"Each feature was regressed on {attrs['primary']}{f', adjusting for {adjusters}' if adjusters else ''}.")
+    yield f"Each feature was regressed on {attrs['primary']}{f', adjusting for {adjusters}' if adjusters else ''}."
     if attrs["moderated"]:
         yield "Variances were moderated by empirical Bayes (Smyth 2004)."
     if abs(attrs.get("spread", 1) - 1) >= 0.005:
-        yield (f"Standard errors were multiplied by {attrs['spread']:.2f} to allow for the spread of the null scores.")
+        yield f"Standard errors were multiplied by {attrs['spread']:.2f} to allow for the spread of the null scores."
     yield (
         f"Two-sided p-values{' and those of the joint F test' if 'F' in fit else ''} were adjusted within "
         f"each test for a false discovery rate of {ALPHA:.0%} (Benjamini and Hochberg 1995)."

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import xarray as xr
 
+from ddecon.kernels.multitest import ALPHA
 from ddecon.prepare.matrix import feature_table
 from ddecon.report.citations import paragraph
 from ddecon.report.fit import count, covariates, findings, methods, terms
 from ddecon.report.fit.evidence import Evidence
-from ddecon.report.fit.terms import ALPHA, Term
+from ddecon.report.fit.terms import Term
 from ddecon.report.page import Figure, Part, Report, Section, Table
 from ddecon.report.words import counted, joined, number
 
@@ -108,7 +109,7 @@ def _what(evidence: Evidence) -> Iterator[Part]:
 def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Part]:
     fit, primary = evidence.fit, evidence.fit.attrs["primary"]
     if adjusted and (shared := min(evidence.overlap[1], 1 - 1e-12)) < 0.005:
-        yield (f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as they were.")
+        yield f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as they were."
     elif adjusted:
         yield (
             f"The factors share {'up to ' if 'F' in fit else ''}{shared:.0%} of the variance of {primary}. "

@@ -1,6 +1,5 @@
 """What needs the matrix. It comes from a bounded part, so its cost does not grow with the features."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,9 +13,10 @@ import xarray as xr
 from ddecon.arrays import Floats, Ints
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.blocks import take_rows
-from ddecon.engine.context import using
+from ddecon.engine.context import quietly, using
 from ddecon.engine.source import source_of
 from ddecon.errors import InputError, listed
+from ddecon.factors.methods.registry import METHODS
 from ddecon.factors.sweep import sweep
 from ddecon.kernels.eigen import Krylov, fix_signs
 from ddecon.kernels.regression import project_out
@@ -28,8 +28,8 @@ _VALUES, _FEWEST, _MOST = 2_000_000, 500, 5000
 #: Of a stored matrix, this many evenly spaced chunks are read, or as many as hold the features wanted.
 _CHUNKS = 12
 _COUNTS = 7
-#: These methods start afresh for each count, so they get a third of the features and fewer counts.
-_ITERATIVE, _ITERATIVE_COUNTS = ("irw", "twostep", "leapp"), 3
+#: Iterative methods start afresh for each count, so they get a third of the features and fewer counts.
+_ITERATIVE_COUNTS = 3
 #: An outlier's mean squared residual is this many times the median sample's, and this many MADs above it.
 _OUTLYING = (3, 8)
 
@@ -58,7 +58,7 @@ class Subsample:
         """Read evenly spaced features of the matrix that was fitted."""
         y = _matched(y, fit)
         tested = ~np.isnan(fit["df"].to_numpy())
-        wanted = min(_VALUES // y.shape[1], _MOST) // (3 if fit.attrs["method"] in _ITERATIVE else 1)
+        wanted = min(_VALUES // y.shape[1], _MOST) // (3 if METHODS[fit.attrs["method"]].iterative else 1)
         rows = _rows(y, np.flatnonzero(tested), max(wanted, _FEWEST))
         if "control" in fit:
             rows = np.union1d(rows, _spaced(np.flatnonzero(fit["control"].to_numpy() & tested), _FEWEST))
@@ -102,7 +102,7 @@ class Subsample:
         chosen, controls = (attrs["n_factors"], self.fit["control"].to_numpy() if "control" in self.fit else None)
         most = min(attrs["most_factors"], len(self._standardised[0]) - 2, attrs.get("controls", np.inf))
         last = chosen + max(4, chosen // 2)
-        step = max(1, -(-last // (_ITERATIVE_COUNTS if attrs["method"] in _ITERATIVE else _COUNTS)))
+        step = max(1, -(-last // (_ITERATIVE_COUNTS if METHODS[attrs["method"]].iterative else _COUNTS)))
         counts = {0, chosen, *range(chosen % step, min(most, max(last, chosen + step)) + 1, step)}
         options: dict[str, Any] = {name: attrs.get(name) for name in ("primary", "adjust", "method", "seed", "missing")}
         with _aside():
@@ -148,11 +148,5 @@ def _components(values: Floats) -> Components:
 @contextmanager
 def _aside() -> Iterator[None]:
     """Work in this thread, and keep the notes, timings and checkpoints of a subsample out of the run's."""
-    logger = logging.getLogger("ddecon")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with blas_threads(1), using(nested=True, timings=None, checkpoints=None, memory=None):
-            yield
-    finally:
-        logger.setLevel(level)
+    with quietly(), blas_threads(1), using(nested=True, timings=None, checkpoints=None, memory=None):
+        yield

@@ -7,17 +7,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import chdtri
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.errors import InputError, check_choice
-from ddecon.factors.inference import two_sided
+from ddecon.kernels.multitest import ALPHA, adjust_pvalues, inflation
+from ddecon.kernels.tails import two_sided
 from ddecon.prepare.matrix import sample_table
 from ddecon.report.chart import Axis, Chart, Mark, Points
 from ddecon.report.colours import AFTER, BEFORE, BLUE, INK, RED
 from ddecon.report.marks import cloud, guide, histograms, scatter, tags
 
-ALPHA = 0.05
 _UNITS = {"log2": "log₂ units", "logcpm": "log₂ CPM", "logit": "M-values", "rank-normal": "SDs"}
 _SMALLEST = 1e-300
 #: This many of the largest unadjusted statistics get exact p-values.
@@ -30,16 +29,15 @@ class Pvalues:
 
     values: Floats
 
-    @property
+    @cached_property
     def inflation(self) -> float:
-        """λ: the median χ² over that of a null."""
-        return float(chdtri(1, max(np.median(self.values), _SMALLEST)) / chdtri(1, 0.5))
+        """Their λ."""
+        return inflation(self.values)
 
     @cached_property
     def hits(self) -> int:
         """How many Benjamini and Hochberg's rule would call."""
-        ranks = np.arange(1, len(self.values) + 1)
-        return int(ranks[self.values * len(ranks) < ALPHA * ranks].max(initial=0))
+        return int(np.sum(adjust_pvalues(self.values) < ALPHA))
 
     def heights(self, edges: Floats) -> Floats:
         """The number in each bin."""

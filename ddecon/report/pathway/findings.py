@@ -46,7 +46,7 @@ def _run(analysis: Analysis) -> Iterator[str]:
     if analysis.bap:
         yield f"ddecon adjusted{data} for hidden confounding in {graph}, with the method “{facts['method']}”."
     else:
-        yield (f"ddecon fitted {graph} to{data}." if analysis.model else f"ddecon tested {graph} against{data}.")
+        yield f"ddecon fitted {graph} to{data}." if analysis.model else f"ddecon tested {graph} against{data}."
     lost = [
         f"{counted(len(rows), kind)} ({tallied(rows['reason'].value_counts())})"
         for kind, rows in edits.table().groupby("kind", sort=False)

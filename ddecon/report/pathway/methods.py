@@ -51,7 +51,7 @@ def sentences(analysis: Analysis) -> Iterator[str]:
     if analysis.bap:
         how = _METHODS[facts["method"]].format(**facts, latent=counted(facts.get("factors", 0), "latent variable"))
         within = f" The adjustment was estimated within the levels of {facts['group']}." if facts["group"] else ""
-        yield (f"Hidden confounding was allowed for as in SEMbap (Grassi and Tarantino 2024), by {how}.{within}")
+        yield f"Hidden confounding was allowed for as in SEMbap (Grassi and Tarantino 2024), by {how}.{within}"
     if facts.get("shrinkage"):
         yield f"The correlation matrix was shrunk by {facts['shrinkage']:.2g} (Schäfer and Strimmer 2005)."
     if model:
