@@ -58,7 +58,9 @@ def test_graphical_lasso_is_stationary(seed, samples, penalty):
 
 
 @pytest.mark.parametrize("samples", [12, 200])
-def test_low_rank_plus_sparse_is_stationary(samples):
+@pytest.mark.parametrize("descents", [2, 2000])
+def test_low_rank_plus_sparse_is_stationary(samples, descents, monkeypatch):
+    monkeypatch.setattr("ddecon.kernels.lrps._MOST_DESCENTS", descents)
     s, _ = problem(0, 20, 0, samples)
     sparse, lowrank, _, converged = split_precision(s, 0.03, 0.15)
     pull, active = np.linalg.inv(sparse - lowrank) - s, sparse != 0
