@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,8 @@ def take_rows(array: Any, rows: Ints) -> NDArray[Any]:
         return array[rows]
     source = source_of(array)
     if source is None or not len(rows):
-        return computed("read", array[rows])
+        keys, graph = graph_of(array[rows].rechunk({1: -1}))
+        return np.concatenate(run_tasks("read", np.asarray, [(TaskRef(key),) for key in keys], needs=graph))
     wanted, order = np.unique(rows, return_inverse=True)
     groups = np.split(wanted, np.flatnonzero(np.diff(wanted // max(source.rows, 256))) + 1)
     jobs = [(source.reader(int(group[0]), int(group[-1]) + 1), group - group[0]) for group in groups]
@@ -120,12 +122,6 @@ def take_columns(array: Any, columns: Ints) -> Any:
     if isinstance(array, np.ndarray):
         return array.take(columns, axis=1)
     return as_dask(Columns(source, columns)) if source else array[:, columns]
-
-
-def computed(label: str, array: Any) -> NDArray[Any]:
-    """The values of a two-dimensional Dask array."""
-    keys, graph = graph_of(array.rechunk({1: -1}))
-    return np.concatenate(run_tasks(label, np.asarray, [(TaskRef(key),) for key in keys], needs=graph))
 
 
 def graph_of(array: Any) -> tuple[list[Any], Graph]:
@@ -174,7 +170,7 @@ def _fold_span(
         for start, stop in _runs(0, len(block), tile):
             own = {name: values[done + start : done + stop] for name, values in by_feature.items()}
             term, piece = kernel(np.ascontiguousarray(block[start:stop], dtype), *shared, **own)
-            total = term if total is None else np.add(total, term, out=total)
+            total = term if total is None else iadd(total, term)
             pieces.append(piece)
             del term
         done += len(block)

@@ -14,8 +14,8 @@ _BLOCK_BYTES = 64 << 20
 _BLOCK_COPIES = 4
 #: A sum is held as a running total, as a new term, and as finished totals that wait in the tree.
 _SUM_COPIES = 5
-#: Dask's tsqr holds blocks of 2n × n, their two factors, and stacked R factors.
-_TSQR_COPIES = 16
+#: R factors are summed likewise, by a routine that copies both.
+_TSQR_COPIES = _SUM_COPIES + 2
 #: Above this many samples, passes with a few vectors cost less than a Gram matrix even for the count.
 _LARGEST_GRAM = 8000
 _FEWEST_ROWS = 16

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ddecon.arrays import Bools, Floats
-from ddecon.engine.blocks import Blocks, computed, map_rows
+from ddecon.engine.blocks import Blocks
 from ddecon.kernels import products
 
 
@@ -45,16 +45,9 @@ class Residuals:
         return np.asarray(total).T
 
     def triangle(self) -> Floats:
-        """The R factor of M, by Dask's tall-and-skinny QR."""
-        from dask.array.linalg import tsqr
-
-        features, samples = self.blocks.shape
-        kernel = _Rows(self.basis, self.fill)
-        rows = map_rows(self.blocks.array, kernel, self.weight, self.broken, dtype=np.float64)
-        # tsqr reduces as a tree only where blocks are at least twice as tall as they are wide.
-        height = max(2 * samples, min(self.blocks.rows // 2, -(-features // self.blocks.resources.slots)))
-        heights = [height] * (features // height - 1) + [features - height * max(0, features // height - 1)]
-        return computed("tsqr", tsqr(rows.rechunk((tuple(heights), -1)))[1])
+        """The R factor of M, by a tall-and-skinny QR. Dask's would also form Q, at several times the cost."""
+        shared, tile = (self.basis, self.fill), self.blocks.tile(len(self.basis))
+        return np.asarray(self.blocks.fold("tsqr", products.triangle, *shared, tile=tile, **self._by_feature)[0].square)
 
     def null_grams(self, seed: int, permutations: Sequence[int]) -> list[Floats]:
         """MᵀM with each row shuffled and residualised again, for several permutations in one pass."""
@@ -86,17 +79,3 @@ def _sandwiched(gram: Floats, basis: Floats) -> Floats:
     half = gram @ basis
     half -= basis @ (basis.T @ half) / 2
     return np.asarray(gram - np.hstack([basis, half]) @ np.hstack([half, basis]).T)
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """A block of M with all its rows."""
-
-    basis: Floats
-    fill: Floats
-
-    def __call__(self, block: Floats, weight: Floats, broken: Bools) -> Floats:
-        rows = np.zeros(block.shape)
-        values = np.ascontiguousarray(block, np.float64)
-        rows[weight > 0] = products.residuals(values, self.basis, self.fill, np.float64, weight, broken)
-        return rows

@@ -2,18 +2,17 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from ddecon.arrays import Floats
-from ddecon.engine.blas import blas_threads
 from ddecon.engine.checkpoint import remembered
 from ddecon.engine.plan import Plan, krylov_width
 from ddecon.engine.residuals import Residuals
 from ddecon.engine.source import InMemory
-from ddecon.engine.tasks import local_threads
-from ddecon.kernels.eigen import Krylov, fix_signs, leading_pairs
+from ddecon.engine.tasks import threads_for
+from ddecon.kernels.eigen import Krylov, fix_signs, leading_pairs, leading_values, squared_pairs
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class Decomposition:
         """The leading eigenvalues. The randomized solver underestimates those in the noise, as for the nulls."""
         if self.solver == "gram" and len(self.residuals.basis) > _SMALL:
             # Eigenvalues in the noise are slow to converge, and a count needs few of their digits.
-            return leading_pairs(self._gram_matrix().astype(np.float32), count)[0].astype(float)
+            return leading_values(self._gram_matrix().astype(np.float32), count).astype(float)
         if self.solver != "randomized":
             return self._dense(count)[0]
         self._krylov = self._space(count)
@@ -61,7 +60,7 @@ class Decomposition:
         samples = len(self.residuals.basis)
         if self.solver != "randomized":
             grams = self.residuals.null_grams(self.seed, permutations)
-            return np.array([leading_pairs(gram, count)[0] / np.trace(gram, dtype=float) for gram in grams])
+            return np.array([leading_values(gram, count) / np.trace(gram, dtype=float) for gram in grams])
         spaces = [self._space(count) for _ in permutations]
         for _ in range(COUNT_PASSES):
             if not spaces[0].exhausted:
@@ -103,13 +102,16 @@ class Decomposition:
             self._gram = self.residuals.gram(self.residuals.blocks.dtype)
         return self._gram
 
+    @cached_property
+    def _triangle(self) -> Floats:
+        return self.residuals.triangle()
+
     def _dense(self, count: int) -> tuple[Floats, Floats]:
         if len(self._pairs[0]) < count:
             if self.solver == "tsqr":
-                triangle = self.residuals.triangle()
-                with blas_threads(local_threads() if len(triangle) > _SMALL else 1):
-                    _, singular, rows = np.linalg.svd(triangle, full_matrices=count > len(triangle))
-                self._pairs = np.pad(singular**2, (0, len(rows) - len(singular))), rows.T
+                triangle = self._triangle
+                with threads_for(len(triangle)):
+                    self._pairs = squared_pairs(triangle, count)
             else:
                 self._pairs = leading_pairs(self._gram_matrix(), count)
         return self._pairs[0][:count], self._pairs[1][:, :count]

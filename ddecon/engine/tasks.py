@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -27,6 +27,7 @@ Graph = Mapping[Any, Any]
 _THIS_PROCESS = uuid.uuid4().hex
 #: A long sum comes home in waves, so that neither a lost worker nor a lost driver takes all of it along.
 _MOST_WAVES, _ROUNDS_PER_WAVE = 16, 4
+_LARGEST_SERIAL = 1500
 
 
 def run_tasks(
@@ -99,6 +100,11 @@ def active_client() -> Any:
 def local_threads() -> int:
     """How many tasks the in-process scheduler runs at once."""
     return 1 if current().nested else int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def threads_for(size: int) -> AbstractContextManager[Any]:
+    """BLAS threads for this process's own work on a square matrix. On a small one they only get in the way."""
+    return blas_threads(local_threads() if size > _LARGEST_SERIAL else 1)
 
 
 def _scheduler() -> Any:

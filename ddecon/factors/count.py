@@ -8,10 +8,12 @@ import xarray as xr
 
 from ddecon.arrays import Floats
 from ddecon.engine.blas import blas_threads
+from ddecon.engine.tasks import threads_for
 from ddecon.errors import InputError
 from ddecon.factors.permutation import count_by_permutation
 from ddecon.factors.problem import Problem
 from ddecon.kernels import spectrum
+from ddecon.kernels.eigen import leading_values
 
 #: Up to this many components, a whole spectrum costs no more than a part of it.
 _SHORT_SPECTRUM = 150
@@ -123,12 +125,14 @@ def _leek(problem: Problem) -> Count:
         raise InputError("The leek count needs whole spectra, which the randomized solver does not give.")
     tenth = np.cumsum(cohort.usable) * 10 / cohort.usable.sum()
     gram, spectra, sizes = np.zeros((len(residuals.basis),) * 2), [], []
+    dtype = np.float32 if problem.standardised else np.float64  # unequal features can span many digits
     for part in range(10):
         gram += cohort.decompose(residuals.weight * (np.ceil(tenth) == part + 1)).residuals.gram(np.float64)
-        spectra.append(np.linalg.eigvalsh(gram)[::-1][: residuals.df])
+        with threads_for(len(gram)):
+            spectra.append(leading_values(gram.astype(dtype), residuals.df))
         sizes.append(max(1, np.sum(cohort.usable & (tenth <= part + 1))))
     factors = spectrum.leek(np.array(spectra), np.array(sizes), len(residuals.basis))
-    return Count(factors, spectra[-1] / spectra[-1].sum())
+    return Count(factors, spectra[-1].astype(float) / spectra[-1].sum(dtype=float))
 
 
 ESTIMATORS: dict[str, Callable[[Problem], Count]] = {

@@ -1,6 +1,8 @@
 """Leading eigenpairs of a symmetric matrix, held in memory or known only by its products."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -15,20 +17,51 @@ _DEPTH = 12
 def leading_pairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """The largest eigenvalues, in falling order, and their vectors, to the precision of the matrix's type."""
     size = len(matrix)
-    if size > 400 and count <= size // 25:
-        from scipy.sparse.linalg import LinearOperator, eigsh
-
-        start = np.random.default_rng(0).standard_normal(size).astype(matrix.dtype)
-        tolerance = 1e-5 if matrix.dtype == np.float32 else 1e-12
+    if _few(count, size):
         # The symmetric product reads half of the matrix, and reading is all that it costs.
         product = partial(scipy.linalg.get_blas_funcs("symv", (matrix,)), 1.0, np.asfortranarray(matrix.T))
-        operator = LinearOperator(matrix.shape, product, dtype=matrix.dtype)
-        values, vectors = eigsh(operator, count, which="LA", v0=start, tol=tolerance)
+        values, vectors = _lanczos(product, size, matrix.dtype, count)
     else:
         subset = (size - count, size - 1) if count <= size // 4 else None
         values, vectors = scipy.linalg.eigh(matrix, subset_by_index=subset, driver="evr" if subset else "evd")
     order = np.argsort(values)[::-1][:count]
     return values[order].clip(min=0), vectors[:, order]
+
+
+def leading_values(matrix: Floats, count: int) -> Floats:
+    """The same values, for less work."""
+    if _few(count, len(matrix)):
+        return leading_pairs(matrix, count)[0]
+    return np.asarray(scipy.linalg.eigvalsh(matrix.T, driver="ev", check_finite=False)[::-1][:count].clip(min=0))
+
+
+def squared_pairs(upper: Floats, count: int) -> tuple[Floats, Floats]:
+    """At least `count` leading eigenpairs of RᵀR for a triangular R, without the digits that forming it would lose."""
+    size = len(upper)
+    if not _few(count, size):
+        _, singular, rows = np.linalg.svd(upper)
+        return singular**2, rows.T
+    times = partial(scipy.linalg.blas.dtrmv, np.asfortranarray(upper))
+
+    def product(pair: Floats) -> Floats:
+        """By [[0, R], [Rᵀ, 0]], whose eigenvectors are pairs of singular vectors."""
+        return np.concatenate([times(pair[size:]), times(pair[:size], trans=1)])
+
+    singular, pairs = _lanczos(product, 2 * size, upper.dtype, count)
+    return singular[::-1] ** 2, np.linalg.qr(pairs[size:, ::-1])[0]
+
+
+def _few(count: int, size: int) -> bool:
+    return size > 400 and count <= size // 25
+
+
+def _lanczos(product: Callable[[Floats], Floats], size: int, dtype: np.dtype[Any], count: int) -> Any:
+    """The largest eigenvalues, in rising order, and their vectors."""
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    start = np.random.default_rng(0).standard_normal(size).astype(dtype)
+    tolerance = 1e-5 if dtype == np.float32 else 1e-12
+    return eigsh(LinearOperator((size, size), product, dtype=dtype), count, which="LA", v0=start, tol=tolerance)
 
 
 def fix_signs(vectors: Floats) -> Floats:

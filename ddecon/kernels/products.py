@@ -5,16 +5,20 @@ infinities, and `fill` is the basis that completes them.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.linalg import lapack
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.kernels.regression import completed
 
 Term = tuple[Floats, dict[str, Any]]
 _CACHED_VALUES = 1 << 16
+#: The columns that LAPACK's QR takes at a time.
+_PANEL = 64
 
 
 def residuals(block: Floats, basis: Floats, fill: Floats, dtype: DTypeLike, weight: Floats, broken: Bools) -> Floats:
@@ -37,6 +41,32 @@ def gram(block: Floats, basis: Floats, fill: Floats, dtype: DTypeLike, *, weight
     """MᵀM, multiplied in `dtype` and summed in float64."""
     rows = residuals(block, basis, fill, dtype, weight, broken)
     return (rows.T @ rows).astype(np.float64, copy=False), {}
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """The R factor of some rows. The sum of two is that of all their rows."""
+
+    upper: Floats
+    """No taller than it is wide."""
+
+    @property
+    def square(self) -> Floats:
+        """A copy, filled up with rows of zeros."""
+        square = np.zeros((self.upper.shape[1],) * 2, order="F")
+        square[: len(self.upper)] = self.upper
+        return square
+
+    def __add__(self, other: "Triangle") -> "Triangle":
+        rows, size = other.upper.shape
+        return Triangle(lapack.dtpqrt(rows, min(size, _PANEL), self.square, other.upper, overwrite_a=True)[0])
+
+
+def triangle(block: Floats, basis: Floats, fill: Floats, **by_row: Any) -> tuple[Triangle, dict[str, Any]]:
+    """The R factor of M."""
+    rows = residuals(block, basis, fill, np.float64, **by_row)
+    rows = rows if len(rows) else np.zeros((1, len(basis)))
+    return Triangle(np.triu(lapack.dgeqrt(min(*rows.shape, _PANEL), rows)[0][: len(basis)])), {}
 
 
 def times(block: Floats, fill: Floats, vectors: Floats, *, weight: Floats, broken: Bools) -> Term:

@@ -28,7 +28,7 @@ def log2(values: Floats) -> Floats:
     """log₂(x + 1), with negative values taken as zero."""
     np.maximum(values, 0, out=values, where=values != -np.inf)
     values += 1
-    return np.log2(values, out=values, where=values != -np.inf)
+    return _logged(values)
 
 
 def logit(values: Floats) -> Floats:
@@ -72,13 +72,21 @@ def varying(counts: Any) -> Bools:
 
 def logcpm(values: Floats, libraries: Floats) -> Floats:
     """log₂ counts per million, with a prior count in proportion to library size. A constant row stays one."""
-    constant = np.fmin.reduce(values, axis=1) == np.fmax.reduce(values, axis=1)
+    # The first few samples clear most rows.
+    constant = ~(np.fmin.reduce(values[:, :4], axis=1) < np.fmax.reduce(values[:, :4], axis=1))
+    constant[constant] = np.fmin.reduce(values[constant], axis=1) == np.fmax.reduce(values[constant], axis=1)
     typical = libraries.mean()
     sizes = np.where(constant[:, None], typical, libraries) if constant.any() else libraries
     values *= typical / sizes
     values += PRIOR_COUNT
     values *= 1e6 / (typical + 2 * PRIOR_COUNT)
-    return np.log2(values, out=values, where=values != -np.inf)
+    return _logged(values)
+
+
+def _logged(values: Floats) -> Floats:
+    """A mask would halve the speed, so there is one only where it is needed."""
+    masked = np.fmin.reduce(values, axis=None, initial=0) == -np.inf
+    return np.log2(values, out=values, where=values != -np.inf if masked else True)
 
 
 def tmm_factors(counts: Floats, totals: Floats) -> Floats:
@@ -87,16 +95,17 @@ def tmm_factors(counts: Floats, totals: Floats) -> Floats:
     # The reference is the most typical sample. Square roots keep a few large counts from deciding that.
     upper = np.array([np.quantile(np.nan_to_num(column), 0.75) for column in counts.T]) / totals
     typical = np.abs(upper - upper.mean()).argmin() if np.median(upper) else np.nansum(np.sqrt(counts), 0).argmax()
-    reference, size = counts[:, typical].astype(float), totals[typical]
+    reference, size = counts[:, typical] / totals[typical], totals[typical]
     logs = np.zeros(len(totals))
     for sample, total in enumerate(totals):
-        both = (counts[:, sample] > 0) & (reference > 0)
-        own, other = counts[both, sample] / total, reference[both] / size
-        ratio, level = np.log2(own / other), np.log2(own * other)
-        kept = _central(ratio, 0.3) & _central(level, 0.05)
-        variance = (1 - own[kept]) / (own[kept] * total) + (1 - other[kept]) / (other[kept] * size)
-        if kept.any() and variance.all():
-            logs[sample] = np.average(ratio[kept], weights=1 / variance)
+        own, other = counts[:, sample] / total, reference
+        if not (both := (own > 0) & (other > 0)).all():
+            own, other = own[both], other[both]
+        kept = np.flatnonzero(_central(own / other, 0.3) & _central(own * other, 0.05))
+        own, other = own[kept], other[kept]
+        variance = (1 - own) / (own * total) + (1 - other) / (other * size)
+        if len(kept) and variance.all():
+            logs[sample] = np.average(np.log2(own / other), weights=1 / variance)
     return np.asarray(np.exp2(logs - logs.mean()))
 
 

@@ -1,28 +1,19 @@
 """Correlations of a graph's nodes: computing them, shrinking them, and filling in missing values."""
 
-from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from ddecon.arrays import Bools, Floats
-from ddecon.engine.blas import blas_threads
 from ddecon.engine.resources import resources
 from ddecon.engine.tasks import sum_tasks
 
 _BLOCK_VALUES = 8_000_000
-_LARGEST_SERIAL = 1500
 #: A variable that keeps less of its variance, given the others, makes the matrix singular.
 _LEAST_VARIANCE = 1e-7
 _LEAST_SHRINKAGE = 1e-3
-
-
-def threads_for(nodes: int) -> AbstractContextManager[Any]:
-    """On small matrices, NumPy's and SciPy's BLAS threads only get in each other's way."""
-    return blas_threads(1) if nodes <= _LARGEST_SERIAL else nullcontext()
 
 
 def sample_blocks(values: Floats) -> list[tuple[Floats]]:

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.context import stage
+from ddecon.engine.tasks import threads_for
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.kernels.multitest import CORRECTIONS, adjust_pvalues
 from ddecon.kernels.tails import two_sided
@@ -20,7 +21,7 @@ from ddecon.network.dag import Dag, Edits, Graph, IdMap, as_graph
 from ddecon.network.display import as_html
 from ddecon.network.equations import Equations, implied_covariance, least_squares, with_covariances
 from ddecon.network.indices import fit_indices, perturbation
-from ddecon.network.moments import covariance, is_singular, shrunk, threads_for
+from ddecon.network.moments import covariance, is_singular, shrunk
 from ddecon.network.pathway import Pathway, load_pathway
 
 log = logging.getLogger(__name__)

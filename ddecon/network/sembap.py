@@ -14,7 +14,7 @@ import xarray as xr
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.checkpoint import remembered
 from ddecon.engine.context import stage
-from ddecon.engine.tasks import run_tasks
+from ddecon.engine.tasks import run_tasks, threads_for
 from ddecon.errors import InputError, check_choice
 from ddecon.kernels.eigen import fix_signs
 from ddecon.kernels.roots import Series, Stretch
@@ -22,7 +22,7 @@ from ddecon.network import spectral, whiten
 from ddecon.network.dag import Edits, Graph, IdMap
 from ddecon.network.display import as_html
 from ddecon.network.dsep import Columns, basis_tests, check_tests, named_tests, no_tests
-from ddecon.network.moments import sample_blocks, threads_for
+from ddecon.network.moments import sample_blocks
 from ddecon.network.pathway import Pathway, load_pathway
 from ddecon.network.whiten import Adjustment
 
