@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -170,7 +169,10 @@ def _fold_span(
         for start, stop in _runs(0, len(block), tile):
             own = {name: values[done + start : done + stop] for name, values in by_feature.items()}
             term, piece = kernel(np.ascontiguousarray(block[start:stop], dtype), *shared, **own)
-            total = term if total is None else iadd(total, term)
+            if total is None:
+                total = term
+            else:
+                total += term
             pieces.append(piece)
             del term
         done += len(block)

@@ -24,6 +24,7 @@ from typing import Any
 from ddecon.errors import InputError, RunError, listed
 from ddecon.io.lease import HeldError, Lease
 from ddecon.io.paths import is_local, locate
+from ddecon.io.store import move
 
 RECORD = "run.json"
 RECORD_FORMAT = {"format": "ddecon-run", "format_version": 1}
@@ -182,16 +183,8 @@ class Output:
         return {name: f"{folder}/{name}" for name in (re.sub(r"(?<=\.zarr)/.*", "", name) for name in names)}
 
     def _move(self, source: str, target: str) -> None:
-        """Rename a file or a store. In an object store that is a copy, and the source stays."""
         self._make_folder(posixpath.dirname(target))
-        if self.local:
-            Path(source).replace(target)
-        else:
-            # A store opens only once its root metadata is there, so that goes last.
-            files, root = self.fs.find(source), f"{source}/zarr.json"
-            for batch in ([file for file in files if file != root], [root] if root in files else []):
-                if batch:
-                    self.fs.copy(batch, [target + file.removeprefix(source) for file in batch])
+        move(self.fs, source, target)
 
     def _remove(self, path: str) -> None:
         if not self.local:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -136,6 +137,8 @@ def new_store(path: Location, kind: str, *, overwrite: bool = False) -> Iterator
         raise InputError(f"{path} would be taken as a pattern. Choose a name without *, ? or [.")
     suffix = ".partial" if _check_target(path, overwrite) else ""
     url = (final if is_local(filesystem) else absolute(path)) + suffix
+    if suffix and filesystem.exists(f"{final}{suffix}/{_ROOT}"):
+        raise InputError(f"A replacement of {path} was cut short, and left the new store as {url}. Move or delete it.")
     _check_target(url, overwrite=False)
     inner, claim = final + suffix, uuid.uuid4().hex.encode()
     marker = f"{inner}/{_INCOMPLETE}"
@@ -151,13 +154,13 @@ def new_store(path: Location, kind: str, *, overwrite: bool = False) -> Iterator
         yield (writer := StoreWriter(url))
         if not ours():
             raise RunError(f"Another process has started to write {path}.")
-        root = writer.metadata(kind)
-        if suffix:
+        filesystem.pipe_file(f"{inner}/{_ROOT}", writer.metadata(kind))
+        filesystem.rm_file(marker)
+        if suffix:  # From here on the new store is whole, and stays whatever happens.
             filesystem.pipe_file(f"{final}/{_INCOMPLETE}", claim)
             _remove(filesystem, final)
-            _move(filesystem, inner, final)
-        filesystem.pipe_file(f"{final}/{_ROOT}", root)
-        filesystem.rm_file(f"{final}/{_INCOMPLETE}")
+            move(filesystem, inner, final)
+            _remove(filesystem, inner)
     except BaseException as error:
         with suppress(OSError):
             if ours():
@@ -287,13 +290,16 @@ def _remove(filesystem: Any, inner: str) -> None:
             filesystem.rm(path, recursive=True)
 
 
-def _move(filesystem: Any, old: str, new: str) -> None:
+def move(filesystem: Any, source: str, target: str) -> None:
+    """Rename a file or a store. In an object store that is a copy, and the source stays."""
     if is_local(filesystem):
-        filesystem.mv(old, new)
-    else:
-        files = filesystem.find(old)
-        filesystem.copy(files, [new + file.removeprefix(old) for file in files])
-        _remove(filesystem, old)
+        Path(source).replace(target)
+        return
+    # A store opens only once its root metadata is there, so that goes last.
+    files, root = filesystem.find(source), f"{source}/{_ROOT}"
+    for batch in ([file for file in files if file != root], [root] if root in files else []):
+        if batch:
+            filesystem.copy(batch, [target + file.removeprefix(source) for file in batch])
 
 
 def _json(document: Any) -> bytes:

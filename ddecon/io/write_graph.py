@@ -44,7 +44,7 @@ def _elements(tag: str, heads: Iterator[str], table: pd.DataFrame) -> tuple[list
         kind, key = _TYPES.get(values.dtype.kind, "string"), f"{tag[0]}{number}"
         keys.append(f'<key id="{key}" for="{tag}" attr.name={quoteattr(name)} attr.type="{kind}"/>')
         known = np.isfinite(values) if kind == "double" else values.notna()
-        spell = {"string": escape, "boolean": lambda value: str(value).lower()}.get(kind, str)
-        cells = zip(values.tolist(), known.tolist(), strict=True)
-        columns.append([f'<data key="{key}">{spell(value)}</data>' if there else "" for value, there in cells])
+        texts = map(escape if kind == "string" else str.lower, map(str, values.tolist()))
+        cells = zip(texts, known.tolist(), strict=True)
+        columns.append([f'<data key="{key}">{text}</data>' if there else "" for text, there in cells])
     return keys, map("".join, zip((f"<{tag} {head}>" for head in heads), *columns, repeat(f"</{tag}>")))

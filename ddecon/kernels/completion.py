@@ -94,7 +94,7 @@ class _Search:
         q = blas.sscal(self._stride, self._scaling.apply(q))
         for step, change, curvature in self._history:
             q = blas.saxpy(step, q, a=weights.pop() - blas.sdot(change, q) / curvature)
-        return q
+        return np.asarray(q)
 
 
 class _Scaling:

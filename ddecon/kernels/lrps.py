@@ -72,7 +72,7 @@ def _descend(s: Floats, sparsity: float, rank: float, tolerance: float) -> tuple
         point, gradient = trial, reached
         losses.append(point.loss)
         if (curvature := np.vdot(step, change)) > 0:
-            long = np.vdot(step, step / units) / curvature
+            long = float(np.vdot(step, step / units) / curvature)
             short.append(curvature / np.vdot(change, change * units * (step != 0)))
             stride = min(short) if short[-1] < 0.5 * long else long
     factors = point.values > 1

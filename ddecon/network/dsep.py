@@ -42,24 +42,22 @@ def dsep(
 ) -> pd.DataFrame:
     """Test every pair of nodes that has no edge for independence, given the parents of both.
 
-    Parameters
-    ----------
-    y : features × samples. Only the graph's features are read.
-    graph : a `networkx.DiGraph`, or the path of an edge list, SIF, GraphML or KGML file.
-    cmax : skip pairs with more parents than this. At most, and by default, the samples less 4.
-    tolerance : the largest partial correlation that still counts as none. 0 gives the classical test.
-    correction : BH, BY, holm, hochberg, bonferroni or none.
-    group : a two-level covariate. The data is centred within its levels.
-    missing : the code, such as -9, of samples that have no group. They are left out.
-    id_map : from the graph's IDs to the matrix's; a mapping, or the path of a two-column table.
-    transform : as in `fit`. `rank-normal` is the nonparanormal transform.
+    Args:
+        y: Features × samples. Only the graph's features are read.
+        graph: A `networkx.DiGraph`, or the path of an edge list, SIF, GraphML or KGML file.
+        cmax: Skip pairs with more parents than this. At most, and by default, the samples less 4.
+        tolerance: The largest partial correlation that still counts as none. 0 gives the classical test.
+        correction: `BH`, `BY`, `holm`, `hochberg`, `bonferroni` or `none`.
+        group: A two-level covariate. The data is centred within its levels.
+        missing: The code, such as -9, of samples that have no group. They are left out.
+        id_map: From the graph's IDs to the matrix's: a mapping, or the path of a two-column table.
+        transform: As in `fit`. `rank-normal` is the nonparanormal transform.
 
-    Returns
-    -------
-    A row for each test: `a`, `b`, the `size` of the conditioning set, the partial correlation `r`, `pvalue`
-    and `padj`, and `n` where values are missing. A singular test has NaNs. `attrs` holds the counts of
-    `tested`, `skipped` and `singular` pairs, the global test (`statistic`, `df`, `pvalue`, `nlog10P`),
-    `dropped_nodes` and `dropped_edges`.
+    Returns:
+        A row for each test: `a`, `b`, the `size` of the conditioning set, the partial correlation `r`, `pvalue`
+        and `padj`, and `n` where values are missing. A singular test has NaNs. `attrs` holds the counts of
+        `tested`, `skipped` and `singular` pairs, the global test (`statistic`, `df`, `pvalue`, `nlog10P`),
+        `dropped_nodes` and `dropped_edges`.
     """
     check_tests(cmax, tolerance, correction)
     pathway = load_pathway(y, graph, group=group, missing=missing, id_map=id_map, transform=transform)

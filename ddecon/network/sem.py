@@ -74,11 +74,10 @@ def sem(
 ) -> Model:
     """Fit a pathway as a linear structural equation model.
 
-    Parameters
-    ----------
-    group : a two-level covariate. It is made a parent of every node, and edges are compared between levels.
-    case : the level whose shift is reported. By default the later in order: 1, or "tumour" against "normal".
-    bowfree : pairs whose errors may covary, as a graph or a path. Use it with unadjusted data.
+    Args:
+        group: A two-level covariate. It is made a parent of every node, and edges are compared between levels.
+        case: The level whose shift is reported. By default the later in order: 1, or "tumour" against "normal".
+        bowfree: Pairs whose errors may covary, as a graph or a path. Use it with unadjusted data.
 
     The others are as in `dsep`.
     """

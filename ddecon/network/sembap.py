@@ -90,16 +90,15 @@ def sembap(
 ) -> Bap:
     """Find the covariances that a pathway does not explain, and remove them from the data.
 
-    Parameters
-    ----------
-    method : `cggm` or `glasso` de-correlate the data; `glpc` or `pc` add latent variables to it; `pcss`,
-        `trim` or `lava` change its singular values; `lrps` removes a low-rank part of its precision.
-    alpha : pairs with an adjusted p-value below this are bow-free edges.
-    group : a two-level covariate to protect. The adjustment is estimated within its levels.
-    n_factors : for `glpc` (by default the bow-free graph's communities), `pc` and `pcss` (by permutation).
-    penalty : for `glasso` and `lrps`; by default √(log p / n).
-    gamma : the share of the penalty that `lrps` puts on the sparse part.
-    seed : of the permutations.
+    Args:
+        method: `cggm` or `glasso` de-correlate the data; `glpc` or `pc` add latent variables to it; `pcss`,
+            `trim` or `lava` change its singular values; `lrps` removes a low-rank part of its precision.
+        alpha: Pairs with an adjusted p-value below this are bow-free edges.
+        group: A two-level covariate to protect. The adjustment is estimated within its levels.
+        n_factors: For `glpc` (by default the bow-free graph's communities), `pc` and `pcss` (by permutation).
+        penalty: For `glasso` and `lrps`; by default √(log p / n).
+        gamma: The share of the penalty that `lrps` puts on the sparse part.
+        seed: Of the permutations.
 
     The others are as in `dsep`.
     """

@@ -3,6 +3,7 @@ import pickle
 import shutil
 import warnings
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -129,6 +130,17 @@ def test_nothing_is_lost_by_writing(y, store, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"y.zarr", "matrix.txt", "theirs"}
     np.testing.assert_array_equal(read(store), y)
     np.testing.assert_array_equal(read(tmp_path / "theirs"), y)
+
+
+@pytest.mark.parametrize("step", ["_remove", "move"])
+def test_an_interrupted_replacement_keeps_the_new_store(y, store, monkeypatch, step):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(f"ddecon.io.store.{step}", Mock(side_effect=KeyboardInterrupt))
+        write_matrix(read(store) + 1, store, overwrite=True)
+    np.testing.assert_array_equal(read(f"{store}.partial"), y + 1)
+    if step == "_remove":
+        with pytest.raises(InputError, match="was cut short"):
+            write_matrix(y, store, overwrite=True)
 
 
 def test_a_later_format_is_refused(store):

@@ -1,4 +1,6 @@
 import json
+import subprocess
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -10,6 +12,7 @@ from typer.testing import CliRunner
 import ddecon
 from ddecon.cli.app import app
 from ddecon.io.graphs import read_graph
+from ddecon.io.write_graph import write_graphml
 from ddecon.workflow import pathway_files
 from ddecon.workflow.pathway import demo_pathway
 from ddecon.workflow.pathway_files import open_pathway
@@ -77,6 +80,35 @@ def test_the_files_that_people_open(inputs, tmp_path):
     assert list(pd.read_table("out/indices.tsv").data) == ["unadjusted", "adjusted"]
     record = json.loads((tmp_path / "out/run.json").read_text())
     assert {"correlate", "test", "precision", "adjust", "fit"} <= set(record["stages"])
+
+
+def test_format_1_stays_readable():
+    """The folder is that of `ddecon sembap --method glpc --factors 1 --group group` in 0.1.0, less its text files."""
+    saved = ddecon.open_result(Path(__file__).parent / "format1")
+    assert saved.dag.nodes["LV1"]["latent"]
+    assert saved.edits.nodes == [("stray", "not in the matrix")]
+    assert len(saved.bowfree) == (saved.tests["padj"] < 0.05).sum() > 0
+    for data, model in (saved.bap.data, saved.model), (saved.bap.before, saved.unadjusted):
+        again = ddecon.sem(data, saved.dag, "group")
+        assert model.indices == pytest.approx(again.indices)
+        for table in "edges", "nodes", "residuals":
+            np.testing.assert_allclose(
+                *(getattr(fit, table).select_dtypes("number") for fit in (model, again)), atol=1e-7
+            )
+    assert "hidden factor" in ddecon.make_report(saved).html()
+
+
+def test_graphml_keeps_names_and_types_and_opens_in_igraph(tmp_path, need):
+    names = ["007", 'a "b" <c> & é', "it's"]
+    nodes = pd.DataFrame({"name": names, "n": pd.array([1, None, 3], "Int64"), "latent": [False, False, True]}, names)
+    edges = pd.DataFrame({"source": names[:2], "target": names[1:], "p": [1e-300, np.inf]})
+    write_graphml(nodes, edges, path := tmp_path / "g.graphml")
+    graph = nx.read_graphml(path)
+    assert list(graph.edges(data=True)) == [(*names[:2], {"p": 1e-300}), (*names[1:], {})]
+    assert [(own.get("n"), own["latent"]) for own in graph.nodes.values()] == [(1, False), (None, False), (3, True)]
+    assert list(read_graph(path).nodes(data="latent")) == list(zip(names, [None, None, True], strict=True))
+    script = f'g <- igraph::read_graph("{path}", "graphml"); cat(igraph::V(g)$name[1], igraph::E(g)$p[1])'
+    assert subprocess.check_output([need("Rscript"), "-e", script], text=True) == "007 1e-300"
 
 
 def test_large_tables_go_to_parquet(inputs, monkeypatch, tmp_path):
