@@ -131,6 +131,13 @@ def pathway():
     for method in PATHWAY_METHODS:
         yield timed(f"sembap, {method}", partial(ddecon.sembap, y, dag, method=method, group="group"), floor)
     yield timed("sem", partial(ddecon.sem, y, dag, group="group"), floor)
+    few = ddecon.simulate_pathway(random_dag(1000, 5), 250, "3LVS_cluster", seed=5)
+    wide = few.data.to_numpy()
+    yield timed(
+        "sembap, cggm, 1,000 nodes and 250 samples",
+        partial(ddecon.sembap, few.data, few.dag, group="group"),
+        best_of(lambda: np.linalg.eigh(wide @ wide.T)),
+    )
     write_matrix(y, "y.zarr")
     write_table(nx.to_pandas_edgelist(dag)[["source", "target"]], "graph.tsv")
     for name in ("dsep", "sembap", "sem"):

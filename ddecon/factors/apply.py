@@ -9,6 +9,7 @@ from ddecon.arrays import Floats
 from ddecon.engine.blocks import Blocks, Part, map_rows
 from ddecon.errors import InputError, listed
 from ddecon.factors.result import check_fit
+from ddecon.io.labels import oriented
 from ddecon.prepare.matrix import as_matrix, take_samples
 from ddecon.prepare.transform import transformed
 
@@ -35,7 +36,7 @@ def adjust(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
     dtype = np.float32 if matrix.dtype == np.float32 else np.float64
     loadings = np.nan_to_num(aligned["loadings"].to_numpy().astype(dtype))
     values = map_rows(matrix.data, _Without(factors.to_numpy().T.astype(dtype)), loadings, dtype=dtype)
-    return matrix.copy(deep=False, data=values).transpose(*y.dims)
+    return oriented(matrix.copy(deep=False, data=values), y.dims)
 
 
 def score(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:

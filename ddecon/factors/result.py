@@ -84,7 +84,7 @@ def assemble(
     }
     taken = {*VARIABLES, *labels, "permutation"}
     carried = cohort.y.coords.to_dataset()
-    carried = carried.drop_vars([name for name, values in carried.coords.items() if values.ndim != 1])
+    carried = carried.drop_vars([name for name, values in carried.variables.items() if values.ndim != 1])
     for name in taken.intersection(carried.coords):  # a covariate may well be called `status`
         free = free_name(name, str(carried[name].dims[0]), {*taken, *carried.coords})
         carried = carried.assign_coords({free: carried[name].assign_attrs(column=name).variable}).drop_vars(name)

@@ -68,11 +68,11 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
             return _open_anndata(path, options, is_zarr=True)
         consolidated = group.metadata.consolidated_metadata is not None
         dataset = xr.open_zarr(absolute(path), chunks=None, consolidated=consolidated, decode_times=False)
-        found = [str(name) for name, v in dataset.data_vars.items() if v.ndim == 2 and v.dtype.kind in "fiub"]
+        found = [str(name) for name, v in dataset.data_vars.variables.items() if v.ndim == 2 and v.dtype.kind in "fiub"]
         usual = [name for name in found if set(dataset[name].dims) == {"feature", "sample"}]
         name = _choose(path, found if options.layer else usual or found, options.layer)
         # One-dimensional variables beside the matrix are covariates and annotations.
-        array = dataset.set_coords([key for key, v in dataset.data_vars.items() if v.ndim == 1])[name]
+        array = dataset.set_coords([key for key, v in dataset.variables.items() if v.ndim == 1])[name]
         rows, columns = (axis_table(array, dim, text_ids=True) for dim in array.dims)
         files = filesystem.find(f"{inner}/{name}")
     turn = array.dims[0] in _SAMPLE_DIMS or array.dims[1] == "feature"

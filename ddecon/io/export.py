@@ -9,7 +9,7 @@ import xarray as xr
 
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.io.inputs import open_parts
-from ddecon.io.labels import axis_table
+from ddecon.io.labels import axis_table, oriented
 from ddecon.io.options import Options
 from ddecon.io.paths import Location, locate
 from ddecon.io.store import open_result
@@ -75,7 +75,7 @@ def _ids(data: xr.Dataset | xr.DataArray) -> pd.Index:
 
 
 def _frame(array: xr.DataArray) -> pd.DataFrame:
-    array = array.transpose("sample", ...)
+    array = oriented(array, ("sample", ...))
     return pd.DataFrame(array.to_numpy(), _ids(array), array.get_index(array.dims[1]).astype(str).tolist())
 
 

@@ -17,7 +17,7 @@ from ddecon.engine.context import current
 from ddecon.engine.source import source_of
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.io import containers, limits, store
-from ddecon.io.labels import axis_table
+from ddecon.io.labels import axis_table, oriented
 from ddecon.io.layouts import open_text_matrix
 from ddecon.io.limits import check_limit
 from ddecon.io.options import Options
@@ -59,7 +59,7 @@ def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, Part]]:
 
 def _open(item: Any, options: Options) -> Part:
     if isinstance(item, xr.DataArray) and set(item.dims) == {"feature", "sample"}:
-        return item.transpose("feature", "sample")
+        return oriented(item)
     if hasattr(item, "obs") and hasattr(item, "layers"):
         return containers.anndata_stream(item, options)
     if not isinstance(item, str | os.PathLike):

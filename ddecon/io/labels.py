@@ -18,6 +18,22 @@ def labelled(values: Any, features: pd.DataFrame, samples: pd.DataFrame, attrs: 
     return y
 
 
+def oriented(y: xr.DataArray, dims: Any = ("feature", "sample")) -> xr.DataArray:
+    """The matrix with its dimensions in this order. Turning its coordinates too takes the square of their number."""
+    return y.transpose(*dims, transpose_coords=False)
+
+
+def relabelled(y: xr.DataArray, values: Any, places: Any = None, **coords: Any) -> xr.DataArray:
+    """Values under the matrix's labels, cut to `places` along its dimensions and with further `coords`.
+
+    The way through a Dataset avoids DataArray's checks, which are quadratic in the coordinates too.
+    """
+    key = free_name("values", "matrix", y.coords)
+    part = y.coords.to_dataset().isel(places).assign_coords(coords).assign({key: (y.dims, values, y.attrs)})[key]
+    part.name = y.name
+    return part
+
+
 def axis_table(y: xr.DataArray | xr.Dataset, dim: Any, *, text_ids: bool = False) -> pd.DataFrame:
     """The coordinates along a dimension, under the names that they had before a result or a store changed them."""
     columns = {

@@ -184,11 +184,11 @@ def _typed_column(name: str, column: pd.Series) -> Any:
     if not pd.api.types.is_string_dtype(column.dtype):
         return column.to_numpy()
     codes, distinct = pd.factorize(column.where(~column.isin(MISSING)))
-    levels = [unicodedata.normalize("NFC", str(cell)) for cell in distinct]
+    levels = list(map(str, distinct.tolist()))
     labels = _LABEL_NAME.fullmatch(name) or any(map(_LABEL.fullmatch, levels))
     # A missing cell has the code -1, which picks the NaN at the end.
     if labels or not all(map(NUMBER.fullmatch, levels)) or _is_ambiguous(name, levels):
-        return np.array([*levels, np.nan], object)[codes]
+        return np.array([*(unicodedata.normalize("NFC", level) for level in levels), np.nan], object)[codes]
     numbers = np.array([*(float(cell.replace(",", ".")) for cell in levels), np.nan])[codes]
     whole = (codes >= 0).all() and all(cell.lstrip("+-").isdigit() for cell in levels)
     return numbers.astype(np.int64) if whole else numbers
@@ -197,9 +197,9 @@ def _typed_column(name: str, column: pd.Series) -> Any:
 def _is_ambiguous(name: str, numbers: list[str]) -> bool:
     """Whether a mark could group thousands, as in 1,250 and 980, or two marks are in use."""
     marked = [cell for cell in numbers if "." in cell or "," in cell]
-    hundreds = any(re.fullmatch(r"-?\d{3}", cell) for cell in numbers)
     both = any("." in cell for cell in marked) and any("," in cell for cell in marked)
-    if both or (marked and hundreds and all(re.fullmatch(r"-?[1-9]\d?[.,]\d{3}", cell) for cell in marked)):
+    grouped = marked and all(re.fullmatch(r"-?[1-9]\d?[.,]\d{3}", cell) for cell in marked)
+    if both or (grouped and any(re.fullmatch(r"-?\d{3}", cell) for cell in numbers)):
         log.warning(
             f"The column {name!r} is kept as text, since {marked[0]!r} may have a thousands separator; save it without."
         )

@@ -25,7 +25,7 @@ from ddecon.engine.source import as_dask, source_of
 from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError, RunError, listed
 from ddecon.io.chunks import Document, StoredMatrix, chunk_rows, describe, read_array, write_chunk
-from ddecon.io.labels import data_of, uncategorised
+from ddecon.io.labels import data_of, oriented, uncategorised
 from ddecon.io.paths import Location, absolute, is_local, locate, make_folder
 from ddecon.io.stream import arrow_column, prefetched, regrouped
 
@@ -174,7 +174,7 @@ def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) ->
     """Write a matrix, lazy or in memory, as a store. Each task computes and writes chunks of its own."""
     if set(y.dims) != set(_DIMS) or not y.size:
         raise InputError(f"A store needs a matrix of features and samples, and this has {dict(y.sizes)}.")
-    y = y.transpose(*_DIMS)
+    y = oriented(y)
     dtype = np.dtype(np.float32 if y.dtype == np.float32 else np.float64)
     height, source = chunk_rows(y.shape, dtype), source_of(y.data)
     with new_store(path, MATRIX, overwrite=overwrite) as store:

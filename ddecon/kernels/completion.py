@@ -43,16 +43,16 @@ def fit_by_completion(s: Floats, pattern: Bools) -> Precision:
 class _Search:
     """L-BFGS on the free entries. SciPy's takes no scaling, and cannot back out of an indefinite matrix."""
 
-    def __init__(self, s: Floats, free: Bools) -> None:
-        self.s, self.free, self.steps = s, np.flatnonzero(free), 0
+    def __init__(self, s: Floats, marks: Bools) -> None:
+        self.s, self.free, self.steps = s, np.flatnonzero(marks), 0
         self.entries, self.inverse = s.take(self.free), s
-        self._scaling, self._stride = _Scaling(free), 0.5
+        self._scaling, self._stride = _Scaling(marks, self.free), 0.5
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_REMEMBERED_STEPS)
 
     def descend(self, dtype: DTypeLike, tolerance: float) -> bool:
         """Step in the given precision, and say whether the free pairs' partial correlations fell below `tolerance`."""
         s, free = self.s.astype(dtype, copy=False), self.free
-        noise = 100 * np.finfo(s.dtype).eps * len(s)
+        rounding = np.finfo(s.dtype).eps
         for x in (self.entries.astype(dtype), s.take(free)):  # what was definite in one precision may not be now
             loss, self.inverse = _inverted(_filled(s, free, x))
             if np.isfinite(loss):
@@ -65,7 +65,10 @@ class _Search:
                 self._scaling.refresh(_filled(s, free, x), self.inverse)
             if (worst := np.abs(pull * self._scaling.units).max()) < tolerance:
                 break
+            if s.dtype == np.float32 and worst < rounding * np.sqrt(len(s)) * np.diag(self.inverse).max():
+                return False  # The rest is lost in rounding.
             step, length = self._direction(pull), 1.0
+            noise = rounding * (100 * len(s) + 4 * np.trace(self.inverse))
             # A sum of thousands of logs hardly notices one eigenvalue collapse, so let none more than halve.
             while worst > _NEAR and length > 2**-_MOST_HALVINGS and _root(_filled(s, free, x + 2 * step)) is None:
                 step, length = step / 2, length / 2
@@ -78,7 +81,8 @@ class _Search:
                 step, length = step / 2, length / 2
             else:
                 return False
-            if (curvature := blas.sdot(change := pull - left, step)) > 0 < gain:
+            change = pull - left
+            if gain > 0 and (curvature := blas.sdot(change, step)) > 0:
                 self._history.append((step, change, curvature))
                 self._stride *= np.sqrt(length * gain / curvature)  # halfway to what would have been best
             x, loss, pull = x + step, after, left
@@ -104,10 +108,10 @@ class _Scaling:
     strong factors, which act on each row's free entries differently. They get a small system for each row.
     """
 
-    def __init__(self, free: Bools) -> None:
-        self._marks, self._free = free, np.flatnonzero(free)
-        rank = min(_FACTORS, len(free) // 12 + 1)
-        self._vectors: Floats = np.random.default_rng(0).standard_normal((len(free), rank), np.float32)
+    def __init__(self, marks: Bools, free: Ints) -> None:
+        self._marks, self._free = marks, free
+        rank = min(_FACTORS, len(marks) // 12 + 1)
+        self._vectors: Floats = np.random.default_rng(0).standard_normal((len(marks), rank), np.float32)
 
     def refresh(self, matrix: Floats, precision: Floats) -> None:
         """Follow the completion and its inverse."""

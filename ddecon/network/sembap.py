@@ -16,6 +16,7 @@ from ddecon.engine.checkpoint import remembered
 from ddecon.engine.context import stage
 from ddecon.engine.tasks import run_tasks, threads_for
 from ddecon.errors import InputError, check_choice
+from ddecon.io.labels import relabelled
 from ddecon.kernels.eigen import fix_signs
 from ddecon.kernels.roots import Series, Stretch
 from ddecon.network import spectral, whiten
@@ -213,13 +214,13 @@ def _labelled(pathway: Pathway, values: Floats, inflation: Floats | None = None)
     order: Ints = np.argsort(pathway.rows)
     if pathway.nodes.absent is not None:
         values = np.where(pathway.nodes.absent, np.nan, values)
-    coords = pathway.source.coords.to_dataset().isel(feature=pathway.rows[order]).coords
+    coords: dict[str, Any] = {"feature": np.array(pathway.dag.names, object)[order]}
     attrs = {"transform": pathway.transform}
-    data = xr.DataArray(values[order], coords, ("feature", "sample"), attrs=attrs)
-    data = data.assign_coords(feature=np.array(pathway.dag.names, object)[order])
-    if inflation is None or pathway.nodes.groups is None:
-        return data
-    return data.assign_coords(inflation=("feature", inflation[order])).assign_attrs(group=pathway.nodes.groups.name)
+    if inflation is not None and pathway.nodes.groups:
+        coords["inflation"], attrs["group"] = ("feature", inflation[order]), pathway.nodes.groups.name
+    data = relabelled(pathway.source, values[order], {"feature": pathway.rows[order]}, **coords)
+    data.name, data.attrs = None, attrs
+    return data
 
 
 def _count(pathway: Pathway, seed: int) -> int:

@@ -6,7 +6,7 @@ import xarray as xr
 
 from ddecon.engine.blocks import take_columns
 from ddecon.errors import InputError, listed
-from ddecon.io.labels import axis_table
+from ddecon.io.labels import axis_table, oriented, relabelled
 
 
 def as_matrix(y: xr.DataArray) -> xr.DataArray:
@@ -22,12 +22,12 @@ def as_matrix(y: xr.DataArray) -> xr.DataArray:
         raise InputError(f"The matrix must hold real numbers, and holds {y.dtype}.")
     if not y.size:
         raise InputError(f"The matrix is empty: {y.sizes['feature']} features × {y.sizes['sample']} samples.")
-    if unlabelled := {dim: np.arange(size) for dim, size in y.sizes.items() if dim not in y.indexes}:
-        y = y.assign_coords(unlabelled)
+    if unlabelled := {str(dim): np.arange(size) for dim, size in y.sizes.items() if dim not in y.indexes}:
+        y = relabelled(y, y.data, **unlabelled)
     samples = y.indexes["sample"]
     if samples.has_duplicates:
         raise InputError(f"Sample IDs must be unique. Repeated: {listed(samples[samples.duplicated()].unique())}.")
-    return y if y.dims == ("feature", "sample") else y.transpose("feature", "sample")
+    return oriented(y)
 
 
 def take_samples(y: xr.DataArray, samples: pd.Index) -> xr.DataArray:
@@ -35,8 +35,7 @@ def take_samples(y: xr.DataArray, samples: pd.Index) -> xr.DataArray:
     if y.indexes["sample"].equals(samples):
         return y
     columns = y.indexes["sample"].get_indexer(samples)
-    values = take_columns(y.data, columns)
-    return xr.DataArray(values, y.coords.to_dataset().isel(sample=columns).coords, y.dims, y.name, y.attrs)
+    return relabelled(y, take_columns(y.data, columns), {"sample": columns})
 
 
 def sample_table(y: xr.DataArray | xr.Dataset) -> pd.DataFrame:

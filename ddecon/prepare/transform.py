@@ -10,6 +10,7 @@ import xarray as xr
 from ddecon.arrays import Bools, Floats
 from ddecon.engine.blocks import Blocks, Part, map_rows, take_rows
 from ddecon.errors import InputError, check_choice, listed
+from ddecon.io.labels import relabelled
 from ddecon.kernels import transforms
 from ddecon.prepare.matrix import as_matrix
 
@@ -49,7 +50,7 @@ def transformed(y: xr.DataArray, transform: str = "auto") -> xr.DataArray:
     if transform == "logcpm":
         blocks = Blocks(y.data)
         libraries = _libraries(y, blocks)
-        y = y.assign_coords(low_count=("feature", _low_counts(blocks, libraries)))
+        y = relabelled(y, y.data, low_count=("feature", _low_counts(blocks, libraries)))
         kernel = partial(transforms.logcpm, libraries=libraries)
     dtype = np.float32 if y.dtype == np.float32 else np.float64
     values = map_rows(y.data, partial(transforms.by_tiles, transform=kernel, dtype=dtype), dtype=dtype)

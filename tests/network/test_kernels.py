@@ -33,6 +33,31 @@ def test_both_solvers_reach_the_maximum(seed, nodes, density):
         np.testing.assert_allclose(np.linalg.inv(fit.matrix)[fixed], s[fixed], atol=1e-4)
 
 
+def test_near_cliques_larger_than_the_sample_take_few_steps():
+    rng = np.random.default_rng(0)
+    block = np.repeat(range(3), 90)
+    values = rng.normal(size=(270, 60)) + 2 * rng.normal(size=(3, 60))[block]
+    upper = np.triu(rng.random((270, 270)) < np.where(block == block[:, None], 0.95, 0.01), 1)
+    s = 0.97 * np.corrcoef(values) + 0.03 * np.eye(270)
+    fit = completion.fit_by_completion(s, upper | upper.T)
+    assert fit.converged and fit.iterations < 150
+    np.testing.assert_allclose(np.linalg.inv(fit.matrix)[upper], s[upper], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("noise", [0.1, 0.01])
+def test_single_precision_hands_over_where_rounding_would_stall_it(seed, noise):
+    rng = np.random.default_rng(seed)
+    s = np.corrcoef(noise * rng.normal(size=(60, 180)) + rng.normal(size=(60, 3)) @ rng.normal(size=(3, 180)))
+    upper = np.triu(rng.random((60, 60)) < 0.7, 1)
+    fit = completion.fit_by_completion(s, upper | upper.T)
+    assert fit.converged and fit.iterations < 150
+    scale = np.sqrt(np.outer(*[np.diag(fit.matrix)] * 2))
+    np.testing.assert_allclose(
+        fit.matrix / scale, precision.fit_by_sweeps(s, upper | upper.T).matrix / scale, atol=1e-3
+    )
+
+
 def test_a_large_or_unfinished_fit_is_still_definite_and_true_to_the_edges(monkeypatch):
     s, pattern = problem(0, 40, 0.5)
     exact = precision.fit_by_sweeps(s, pattern).matrix

@@ -52,7 +52,8 @@ def known_covariates(fit: xr.Dataset) -> pd.DataFrame:
 def primary_covariates(fit: xr.Dataset) -> list[str]:
     """The covariates that the primary terms name."""
     formula = fit.attrs["primary"]
-    return [name for name in sample_table(fit) if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula)]
+    likely = (name for name in sample_table(fit) if name in formula)
+    return [name for name in likely if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula)]
 
 
 def associations(fit: xr.Dataset) -> Associations:
@@ -65,9 +66,10 @@ def associations(fit: xr.Dataset) -> Associations:
     tested = fit["design"].to_numpy()[:, fit["is_primary"].to_numpy()]
     rows, labels = {}, set()
     for name in sorted(table, key=lambda name: name not in primary):
-        known = (table[name].notna() & ~table[name].isin([np.inf, -np.inf])).to_numpy()
+        column = table[name]
+        known = np.isfinite(column.to_numpy()) if column.dtype.kind == "f" else column.notna().to_numpy()
         given = tested[known, : 0 if name in primary else None]
-        if fits := _regressions(table[name][known], factors[known], given):
+        if fits := _regressions(column[known], factors[known], given):
             kind = max(fits, key=lambda kind: fits[kind][0].max(initial=0))
             rows[name] = fits[kind]
             labels |= {name} if kind == "labels" else set()
@@ -116,7 +118,7 @@ def _regressions(column: pd.Series, factors: Floats, given: Floats) -> dict[str,
     both = both - both.mean(axis=0)
     both /= np.linalg.norm(both, axis=0).clip(min=1e-300)
     numeric = column.dtype.kind in "fiu"
-    if not numeric or (not np.any(column % 1) and len(column) >= _PER_LABEL * len(levels)):
+    if not numeric or (not np.any(column.to_numpy() % 1) and len(column) >= _PER_LABEL * len(levels)):
         means = pd.DataFrame(both).groupby(codes).mean().to_numpy()
         fits["labels"] = _left(both - means[codes], count, len(levels))
     if numeric or column.dtype.kind == "M":

@@ -63,7 +63,7 @@ class Subsample:
         if "control" in fit:
             rows = np.union1d(rows, _spaced(np.flatnonzero(fit["control"].to_numpy() & tested), _FEWEST))
         part = fit.isel(feature=rows)
-        coords = {name: c.variable for name, c in part.coords.items() if c.dims in (("feature",), ("sample",))}
+        coords = {name: c for name, c in part.coords.variables.items() if c.dims in (("feature",), ("sample",))}
         with using(checkpoints=None):
             own = xr.DataArray(take_rows(y.data, rows), coords, y.dims, attrs=y.attrs)
         with _aside():
