@@ -33,13 +33,14 @@ from ddecon.workflow.settings import Settings
 SHAPES = {"small": (130, 9000), "tall": (240, 200_000), "wide": (4000, 7000)}
 
 
-def timed(job, call, floor, *, warm=False, own=True):
-    """One row. A quick call runs again, so that it is timed with its libraries loaded."""
-    for _ in range(2):
+def timed(job, call, floor, *, warm=False, once=False, own=True):
+    """One row. A quick call runs twice, so that the better run has its libraries loaded and its kernels compiled."""
+    runs = []
+    while not runs or (len(runs) < 2 and not once and (warm or runs[0].seconds < 6)):
         with measured() as usage:
             call()
-        if usage.seconds > 1.5 and not warm:
-            break
+        runs.append(usage)
+    usage = min(runs, key=lambda run: run.seconds)
     peak = max(usage.child_peak, own * usage.peak)
     print(f"{job}: {usage.seconds:.2f} s", file=sys.stderr)
     return {
@@ -56,11 +57,9 @@ def importing():
     return best_of(partial(command, sys.executable, "-c", "import xarray, dask.array"))
 
 
-def typed(line, floor, name=None):
-    words = [*line.split(), "--overwrite"]
-    return timed(
-        f"`ddecon {name or line.split(' --out')[0]}`", partial(command, *DDECON, *words), floor + importing(), own=False
-    )
+def typed(line, floor, name=None, **options):
+    call = partial(command, *DDECON, *line.split(), "--overwrite")
+    return timed(f"`ddecon {name or line.split(' --out')[0]}`", call, floor + importing(), own=False, **options)
 
 
 def dense_floor(values, grams=1):
@@ -155,8 +154,8 @@ def start():
     yield timed("`ddecon fit` on bladder", fit, peer, warm=True, own=False)
     yield typed("demo --out demo", 0)
     os.environ["NUMBA_CACHE_DIR"] = str(Path("numba").resolve())
-    yield timed("`ddecon fit` on bladder, compiling", fit, peer, own=False)
-    yield typed("demo --out demo", 0) | {"Job": "`ddecon demo`, compiling"}
+    yield timed("`ddecon fit` on bladder, compiling", fit, peer, once=True, own=False)
+    yield typed("demo --out demo", 0, once=True) | {"Job": "`ddecon demo`, compiling"}
     del os.environ["NUMBA_CACHE_DIR"]
 
 

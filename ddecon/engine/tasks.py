@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -177,10 +177,11 @@ def _compute(
             with blas_threads(1):
                 yield from on_cluster(client, label, waves, finished)
         else:
-            yield from (_in_process(wave, finished) for wave in waves)
+            yield from (_in_process(wave, finished, lone=steps == 1) for wave in waves)
 
 
-def _in_process(wave: Wave, finished: Callable[[Any, Any], None]) -> list[Any]:
+def _in_process(wave: Wave, finished: Callable[[Any, Any], None], *, lone: bool) -> list[Any]:
+    """A `lone` job needs no pool of threads, and keeps the caller's BLAS threads."""
     graph, keys = wave
     wanted = set(keys)
 
@@ -188,5 +189,7 @@ def _in_process(wave: Wave, finished: Callable[[Any, Any], None]) -> list[Any]:
         if key in wanted:
             finished(key, value)
 
-    with blas_threads(max(1, local_threads() // (len(graph) - 1))):  # one node is the shared data
-        return list(_scheduler()(graph, keys, callbacks=[(None, None, None, after_task, None)]))
+    scheduler = get_sync if lone and _scheduler() is threaded.get else _scheduler()
+    threads = max(1, local_threads() // (len(graph) - 1))  # one node is the shared data
+    with nullcontext() if lone else blas_threads(threads):
+        return list(scheduler(graph, keys, callbacks=[(None, None, None, after_task, None)]))

@@ -20,7 +20,7 @@ def labelled(values: Any, features: pd.DataFrame, samples: pd.DataFrame, attrs: 
 
 def oriented(y: xr.DataArray, dims: Any = ("feature", "sample")) -> xr.DataArray:
     """The matrix with its dimensions in this order. Turning its coordinates too takes the square of their number."""
-    return y.transpose(*dims, transpose_coords=False)
+    return y if y.dims == dims else y.transpose(*dims, transpose_coords=False)
 
 
 def relabelled(y: xr.DataArray, values: Any, places: Any = None, **coords: Any) -> xr.DataArray:
