@@ -49,7 +49,7 @@ def run_tasks(
             draft.offer(done)
 
         if left:
-            list(_compute(label, [_map(label, function, left, shared, needs)], len(left), keep))
+            list(_compute(label, [_map(label, function, left, shared, needs)], len(left), needs, keep))
         return [done[index] for index in range(len(jobs))]
 
     return remembered(label, compute, function, shared, jobs)
@@ -80,7 +80,7 @@ def sum_tasks(
             _summed(*_map(label, function, dict(enumerate(jobs[start : start + size], start)), shared, needs))
             for start in range(len(kept), len(jobs), size)
         )
-        with closing(_compute(label, waves, len(jobs) - len(kept))) as results:
+        with closing(_compute(label, waves, len(jobs) - len(kept), needs)) as results:
             for term, *pieces in results:
                 total, kept = _sum(total, term), kept + pieces
                 del term
@@ -160,7 +160,7 @@ def _summed(pairs: Graph, keys: list[Any]) -> Wave:
 
 
 def _compute(
-    label: str, waves: Iterable[Wave], steps: int, keep: Callable[[int, Any], None] | None = None
+    label: str, waves: Iterable[Wave], steps: int, needs: Graph | None, keep: Callable[[int, Any], None] | None = None
 ) -> Generator[list[Any], None, None]:
     """Yield the results of each wave. `keep` hears of each job's as soon as it is there."""
     client = active_client()
@@ -177,11 +177,11 @@ def _compute(
             with blas_threads(1):
                 yield from on_cluster(client, label, waves, finished)
         else:
-            yield from (_in_process(wave, finished, lone=steps == 1) for wave in waves)
+            yield from (_in_process(wave, finished, lone=steps == 1 and not needs) for wave in waves)
 
 
 def _in_process(wave: Wave, finished: Callable[[Any, Any], None], *, lone: bool) -> list[Any]:
-    """A `lone` job needs no pool of threads, and keeps the caller's BLAS threads."""
+    """A `lone` job, with no graph behind it, gains nothing from a pool, and keeps the caller's BLAS threads."""
     graph, keys = wave
     wanted = set(keys)
 

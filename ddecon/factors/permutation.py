@@ -37,7 +37,9 @@ def null_passes(most: int) -> Iterator[range]:
     """The permutations of each pass, if one can carry `most`. Passes grow, and most counts need only the first."""
     done = 0
     while done < PERMUTATIONS:
-        yield range(done, done := min(PERMUTATIONS, done + min(most, max(FEWEST_NULLS, done))))
+        stop = min(PERMUTATIONS, done + min(most, max(FEWEST_NULLS, done)))
+        yield range(done, stop)
+        done = stop
 
 
 def _settled(observed: Floats, nulls: Floats) -> bool:
