@@ -56,15 +56,15 @@ def speedup(folder, samples=2000, features=250_000):
 
 def traced_fit(y):
     """Fit on one core. Return the seconds outside passes, and each pass's arguments, result and seconds."""
-    passes, fold = [], Blocks.fold
+    passes, map_reduce = [], Blocks.map_reduce
 
     def traced(blocks, *arguments, **keywords):
         start = time.perf_counter()
-        result = fold(blocks, *arguments, **keywords)
+        result = map_reduce(blocks, *arguments, **keywords)
         passes.append((arguments, keywords, result, time.perf_counter() - start))
         return result
 
-    with patch.object(Blocks, "fold", traced), using(memory=MEMORY), dask.config.set(num_workers=1):
+    with patch.object(Blocks, "map_reduce", traced), using(memory=MEMORY), dask.config.set(num_workers=1):
         seconds = best_of(lambda: ddecon.fit(y, "x", transform="none"), 1)
     return seconds - sum(each[-1] for each in passes), passes
 
@@ -93,7 +93,7 @@ def full_size_graphs(y, passes, workers):
         grown = {name: v if name == "tile" else np.resize(v, (FEATURES, *v.shape[1:])) for name, v in keywords.items()}
         with recorded_graphs() as sizes:
             start = time.perf_counter()
-            blocks.fold(*arguments, **grown)
+            blocks.map_reduce(*arguments, **grown)
         yield time.perf_counter() - start, *np.sum(sizes, axis=0), len(sizes)
 
 

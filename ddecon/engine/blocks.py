@@ -13,10 +13,10 @@ from ddecon.arrays import Ints
 from ddecon.engine.plan import block_rows
 from ddecon.engine.resources import resources
 from ddecon.engine.source import Columns, InMemory, Mapped, Reader, as_dask, source_of
-from ddecon.engine.tasks import Graph, active_client, run_tasks, sum_tasks
+from ddecon.engine.tasks import TaskGraph, active_client, run_tasks, sum_tasks
 
 #: What a kernel makes of a block: a term of a sum over all features (or `None`), and arrays by feature.
-Part = tuple[Any, dict[str, NDArray[Any]]]
+BlockResult = tuple[Any, dict[str, NDArray[Any]]]
 
 #: Below this many values, a second thread costs more than it saves.
 _SMALLEST_TASK = 200_000
@@ -46,9 +46,9 @@ class Blocks:
             array, self.source = _chunked(self.source.values, self.rows).persist(), None
         self.array = array
 
-    def fold(
-        self, label: str, kernel: Callable[..., Part], *shared: Any, tile: int | None = None, **by_feature: Any
-    ) -> Part:
+    def map_reduce(
+        self, label: str, kernel: Callable[..., BlockResult], *shared: Any, tile: int | None = None, **by_feature: Any
+    ) -> BlockResult:
         """Call `kernel(block, *shared, **by_feature)` on every block; sum its terms and join its arrays.
 
         Each of `by_feature` is cut to the block's rows. With `tile`, the kernel sees at most that many rows at
@@ -61,14 +61,14 @@ class Blocks:
         ]
         common = (kernel, shared, tile or self.rows, self.dtype)
         resume: dict[str, Any] = {"slots": self.resources.slots, "identity": (kernel, shared, by_feature, self.shape)}
-        total, pieces = sum_tasks(label, _fold_span, jobs, *common, needs=needs, **resume)
+        total, pieces = sum_tasks(label, _reduce_span, jobs, *common, needs=needs, **resume)
         return total, _join(pieces)
 
     def tile(self, vectors: int) -> int:
         """Rows for a kernel that multiplies by a few vectors: few enough for the cache, enough to pay for them."""
         return max(_CACHED_VALUES // self.shape[1], 4 * vectors, 32)
 
-    def _spans(self, height: int) -> tuple[list[tuple[int, int, Any]], Graph | None]:
+    def _spans(self, height: int) -> tuple[list[tuple[int, int, Any]], TaskGraph | None]:
         """The rows of each task, how it gets its blocks, and the graph that makes them if it cannot read."""
         if self.source is None:
             array = self.array.rechunk((self.rows, -1))
@@ -123,7 +123,7 @@ def take_columns(array: Any, columns: Ints) -> Any:
     return as_dask(Columns(source, columns)) if source else array[:, columns]
 
 
-def graph_of(array: Any) -> tuple[list[Any], Graph]:
+def graph_of(array: Any) -> tuple[list[Any], TaskGraph]:
     """The keys of a Dask array's blocks of whole rows, and the optimised graph that makes them."""
     keys = array.__dask_keys__()
     return [row[0] for row in keys], dict(array.__dask_optimize__(array.__dask_graph__(), keys))
@@ -155,14 +155,14 @@ def _join(pieces: Sequence[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
-def _fold_span(
+def _reduce_span(
     readers: list[Reader],
     by_feature: dict[str, Any],
-    kernel: Callable[..., Part],
+    kernel: Callable[..., BlockResult],
     shared: tuple[Any, ...],
     tile: int,
     dtype: np.dtype[Any],
-) -> Part:
+) -> BlockResult:
     total, pieces, done = None, [], 0
     for read in readers:
         block = read()

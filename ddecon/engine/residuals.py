@@ -35,24 +35,26 @@ class Residuals:
     def gram(self, dtype: DTypeLike) -> Floats:
         """MᵀM, samples × samples."""
         shared = (self.basis, self.fill, dtype)
-        return np.asarray(self.blocks.fold("Gram matrix", products.gram, *shared, **self._by_feature)[0])
+        return np.asarray(self.blocks.map_reduce("Gram matrix", products.gram, *shared, **self._by_feature)[0])
 
     def times(self, vectors: Floats) -> Floats:
         """MᵀM times vectors that are orthogonal to the basis, but for a part in the span of the basis."""
         rows = np.ascontiguousarray(vectors.T, self.blocks.dtype)
         tile = self.blocks.tile(len(rows))
-        total, _ = self.blocks.fold("Krylov pass", products.times, self.fill, rows, tile=tile, **self._by_feature)
+        total, _ = self.blocks.map_reduce("Krylov pass", products.times, self.fill, rows, tile=tile, **self._by_feature)
         return np.asarray(total).T
 
     def triangle(self) -> Floats:
         """The R factor of M, by a tall-and-skinny QR. Dask's would also form Q, at several times the cost."""
         shared, tile = (self.basis, self.fill), self.blocks.tile(len(self.basis))
-        return np.asarray(self.blocks.fold("tsqr", products.triangle, *shared, tile=tile, **self._by_feature)[0].square)
+        return np.asarray(
+            self.blocks.map_reduce("tsqr", products.triangle, *shared, tile=tile, **self._by_feature)[0].square
+        )
 
     def null_grams(self, seed: int, permutations: Sequence[int]) -> list[Floats]:
         """MᵀM with each row shuffled and residualised again, for several permutations in one pass."""
         shared = (self.basis, self.fill, seed, permutations)
-        grams, _ = self.blocks.fold("permutations", products.null_grams, *shared, **self._numbered)
+        grams, _ = self.blocks.map_reduce("permutations", products.null_grams, *shared, **self._numbered)
         basis = self.basis.astype(np.float32)
         return [_sandwiched(gram, basis) for gram in grams]
 
@@ -61,7 +63,7 @@ class Residuals:
         rows = np.array([block.T for block in vectors], np.float32, order="C")
         shared = (self.basis, self.fill, seed, permutations, rows)
         tile = self.blocks.tile(rows.shape[1])
-        totals, _ = self.blocks.fold("permutations", products.null_times, *shared, tile=tile, **self._numbered)
+        totals, _ = self.blocks.map_reduce("permutations", products.null_times, *shared, tile=tile, **self._numbered)
         return [total.T.astype(np.float64) for total in totals]
 
     @property

@@ -22,7 +22,7 @@ from ddecon.errors import RunError
 
 T = TypeVar("T")
 Job = tuple[Any, ...]
-Graph = Mapping[Any, Any]
+TaskGraph = Mapping[Any, Any]
 
 _THIS_PROCESS = uuid.uuid4().hex
 #: A long sum comes home in waves, so that neither a lost worker nor a lost driver takes all of it along.
@@ -31,7 +31,7 @@ _LARGEST_SERIAL = 1500
 
 
 def run_tasks(
-    label: str, function: Callable[..., T], jobs: Sequence[Job], *shared: Any, needs: Graph | None = None
+    label: str, function: Callable[..., T], jobs: Sequence[Job], *shared: Any, needs: TaskGraph | None = None
 ) -> list[T]:
     """Return `function(*job, *shared)` for each job, each call a task.
 
@@ -60,7 +60,7 @@ def sum_tasks(
     function: Callable[..., tuple[Any, T]],
     jobs: Sequence[Job],
     *shared: Any,
-    needs: Graph | None = None,
+    needs: TaskGraph | None = None,
     slots: int = 0,
     identity: Any = None,
 ) -> tuple[Any, list[T]]:
@@ -132,7 +132,9 @@ def _call(function: Callable[..., T], common: tuple[str, str, Job], *job: Any) -
         return function(*job, *shared)
 
 
-def _map(label: str, function: Callable[..., Any], jobs: Mapping[int, Job], shared: Job, needs: Graph | None) -> Wave:
+def _map(
+    label: str, function: Callable[..., Any], jobs: Mapping[int, Job], shared: Job, needs: TaskGraph | None
+) -> Wave:
     """A task for each job. Of a wave's keys, those that are a name and a job's number are its steps."""
     name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
     common = f"shared-{name}"
@@ -144,7 +146,7 @@ def _map(label: str, function: Callable[..., Any], jobs: Mapping[int, Job], shar
     return graph, [(name, index) for index in jobs]
 
 
-def _summed(pairs: Graph, keys: list[Any]) -> Wave:
+def _summed(pairs: TaskGraph, keys: list[Any]) -> Wave:
     """Extend a graph of pairs to give the sum of their firsts, and then each second."""
     graph, name = dict(pairs), keys[0][0]
 
@@ -160,7 +162,11 @@ def _summed(pairs: Graph, keys: list[Any]) -> Wave:
 
 
 def _compute(
-    label: str, waves: Iterable[Wave], steps: int, needs: Graph | None, keep: Callable[[int, Any], None] | None = None
+    label: str,
+    waves: Iterable[Wave],
+    steps: int,
+    needs: TaskGraph | None,
+    keep: Callable[[int, Any], None] | None = None,
 ) -> Generator[list[Any], None, None]:
     """Yield the results of each wave. `keep` hears of each job's as soon as it is there."""
     client = active_client()

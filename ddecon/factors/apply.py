@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ddecon.arrays import Floats
-from ddecon.engine.blocks import Blocks, Part, map_rows
+from ddecon.engine.blocks import BlockResult, Blocks, map_rows
 from ddecon.errors import InputError, listed
 from ddecon.factors.result import check_fit
 from ddecon.io.labels import oriented
@@ -55,7 +55,7 @@ def score(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
     patterns = np.nan_to_num(patterns) * np.sqrt(weight)[:, None]
     scale = np.linalg.norm(patterns, axis=0).clip(min=1e-300)
     by_feature = {"patterns": patterns / scale, "root": np.sqrt(weight), "mean": aligned["mean"].to_numpy()}
-    sums, _ = Blocks(matrix.data).fold("scores", _normal_equations, **by_feature)
+    sums, _ = Blocks(matrix.data).map_reduce("scores", _normal_equations, **by_feature)
     scores = (np.linalg.pinv(sums[:, :, :-1], hermitian=True) @ sums[:, :, -1:])[:, :, 0] / scale
     scores[~sums.any(axis=(1, 2))] = np.nan
     coords = {"sample": matrix.indexes["sample"], "factor": fit.indexes["factor"]}
@@ -93,7 +93,7 @@ class _Without:
         return np.subtract(block, removed, out=removed)
 
 
-def _normal_equations(block: Floats, patterns: Floats, root: Floats, mean: Floats) -> Part:
+def _normal_equations(block: Floats, patterns: Floats, root: Floats, mean: Floats) -> BlockResult:
     """For each sample, [PᵀP, Pᵀy] over the features that it has."""
     used = root > 0
     patterns, values = patterns[used], (block[used] - mean[used, None]) * root[used, None]

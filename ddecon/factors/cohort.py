@@ -33,7 +33,7 @@ class Regression:
     @classmethod
     def of(cls, blocks: Blocks, basis: Floats) -> "Regression":
         """One pass over the matrix."""
-        gaps, found = blocks.fold("regression", regress, basis, tile=blocks.tile(basis.shape[1]))
+        gaps, found = blocks.map_reduce("regression", regress, basis, tile=blocks.tile(basis.shape[1]))
         return cls(basis, gaps=gaps, **found)
 
     @property

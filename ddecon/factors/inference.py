@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import fdtrc
 
 from ddecon.arrays import Bools, Floats
-from ddecon.engine.blocks import Part
+from ddecon.engine.blocks import BlockResult
 from ddecon.factors.problem import Problem, Solution
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.regression import regress
@@ -26,7 +26,7 @@ def feature_tests(problem: Problem, solution: Solution) -> dict[str, NDArray[Any
     beta = regression.coef @ contrasts.T
     unit, joint = _unit_errors(beta, contrasts @ contrasts.T, design.primary)
     if len(contrasts) and (gappy := ok & (regression.n < len(design.basis))).any():
-        _, found = cohort.blocks.fold("missing values", _covariances, regression.basis, contrasts, gappy=gappy)
+        _, found = cohort.blocks.map_reduce("missing values", _covariances, regression.basis, contrasts, gappy=gappy)
         unit[gappy], joint[gappy] = _unit_errors(beta[gappy], found["covariance"], design.primary)
         status[ok & np.isnan(unit).any(axis=1)] = Status.NOT_ESTIMABLE
     se = unit * np.sqrt(variance)[:, None]
@@ -60,5 +60,5 @@ def _unit_errors(beta: Floats, covariance: Floats, primary: int) -> tuple[Floats
     return unit * np.ones_like(beta), np.einsum("...i,...ij,...j->...", z, precision, z)
 
 
-def _covariances(block: Floats, basis: Floats, contrasts: Floats, gappy: Bools) -> Part:
+def _covariances(block: Floats, basis: Floats, contrasts: Floats, gappy: Bools) -> BlockResult:
     return None, {"covariance": regress(block[gappy], basis, contrasts)[1]["covariance"]}

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ddecon.arrays import Bools, Floats
-from ddecon.engine.blocks import Blocks, Part, map_rows, take_rows
+from ddecon.engine.blocks import BlockResult, Blocks, map_rows, take_rows
 from ddecon.errors import InputError, check_choice, listed
 from ddecon.io.labels import relabelled
 from ddecon.kernels import transforms
@@ -114,7 +114,7 @@ def _unlogged(values: Floats) -> bool:
 def _libraries(y: xr.DataArray, blocks: Blocks) -> Floats:
     """Each sample's total count, times its TMM factor."""
     chosen = np.arange(len(y)) % -(-y.size // _TMM_VALUES) == 0
-    totals, kept = blocks.fold("library sizes", _count, chosen=chosen)
+    totals, kept = blocks.map_reduce("library sizes", _count, chosen=chosen)
     if not totals.all():
         raise InputError(
             f"These samples have no counts: {listed(y.indexes['sample'][totals == 0])}. "
@@ -124,7 +124,7 @@ def _libraries(y: xr.DataArray, blocks: Blocks) -> Floats:
     return np.asarray(totals * factors)
 
 
-def _count(block: Floats, chosen: Bools) -> Part:
+def _count(block: Floats, chosen: Bools) -> BlockResult:
     usable = transforms.varying(block)
     totals = np.sum(block, axis=0, dtype=float, where=usable[:, None] & (block == block))
     return totals, {"counts": block[usable & chosen].astype(np.float32)}
@@ -133,9 +133,9 @@ def _count(block: Floats, chosen: Bools) -> Part:
 def _low_counts(blocks: Blocks, libraries: Floats) -> Bools:
     """The features that are expressed in fewer than two samples, or in fewer than one in twenty."""
     enough = _ENOUGH_READS * libraries / np.median(libraries)
-    expressed = blocks.fold("low counts", _expressed, enough)[1]["samples"]
+    expressed = blocks.map_reduce("low counts", _expressed, enough)[1]["samples"]
     return np.asarray(expressed < max(2, len(libraries) / 20))
 
 
-def _expressed(block: Floats, enough: Floats) -> Part:
+def _expressed(block: Floats, enough: Floats) -> BlockResult:
     return None, {"samples": np.count_nonzero(block >= enough, axis=1)}

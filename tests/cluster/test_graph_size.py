@@ -28,7 +28,7 @@ def test_a_pass_is_bounded_by_the_workers_and_not_by_the_matrix(features, worker
     with using(memory=4 * 10**9), dask.config.set(scheduler=record, num_workers=1):
         blocks = Blocks(as_dask(Unread(features)))
         blocks.resources = Resources(workers, 1, 4 * 10**9)
-        blocks.fold("pass", np.dot, vectors)
+        blocks.map_reduce("pass", np.dot, vectors)
     tasks, sizes = np.array(graphs).T
     assert workers <= tasks.sum() <= 5 * min(64 * workers, max(workers, features // 3000))
     assert sizes.max() < 2 * vectors.nbytes  # what the tasks share travels once

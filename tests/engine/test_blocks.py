@@ -36,7 +36,7 @@ def gram_and_sums(block, scale, weight):
 
 
 def test_fold_sums_terms_and_joins_rows_in_order(array, scheduler):
-    total, rows = Blocks(array).fold("test", gram_and_sums, 2, weight=WEIGHTS, tile=300)
+    total, rows = Blocks(array).map_reduce("test", gram_and_sums, 2, weight=WEIGHTS, tile=300)
     assert_allclose(total, 2 * VALUES.T @ VALUES)
     assert_allclose(rows["sum"], VALUES.sum(axis=1) * WEIGHTS)
 
@@ -51,7 +51,7 @@ def test_chunks_taller_than_a_block_are_not_read_for_each_block():
 
     with using(memory=400_000_000), dask.config.set(num_workers=2):
         blocks = Blocks(as_dask(Tall()))
-        total, _ = blocks.fold("test", gram_and_sums, 1, weight=WEIGHTS)
+        total, _ = blocks.map_reduce("test", gram_and_sums, 1, weight=WEIGHTS)
     assert blocks.rows < len(VALUES) / 4 and Tall.reads == 2
     assert_allclose(total, VALUES.T @ VALUES)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ddecon.arrays import Bools, Floats
-from ddecon.engine.blocks import Part
+from ddecon.engine.blocks import BlockResult
 from ddecon.engine.context import stage
 from ddecon.factors.methods.linear import with_primary_lean
 from ddecon.factors.problem import Problem, Solution
@@ -42,14 +42,14 @@ def _noise_weighted_vectors(problem: Problem, count: int) -> Floats:
     with stage("decomposition"):
         for _ in range(_ROUNDS):
             rows, tile = vectors.T.astype(cohort.blocks.dtype), cohort.blocks.tile(count)
-            product, _ = cohort.blocks.fold("noise weights", _step, residuals.fill, rows, tile=tile, **by_feature)
+            product, _ = cohort.blocks.map_reduce("noise weights", _step, residuals.fill, rows, tile=tile, **by_feature)
             last, vectors = (vectors, np.linalg.svd(project_out(product.T, residuals.basis), full_matrices=False)[0])
             if np.linalg.norm(project_out(vectors, last)) < 1e-3:
                 break
     return fix_signs(vectors)
 
 
-def _step(block: Floats, fill: Floats, vectors: Floats, rss: Floats, broken: Bools) -> Part:
+def _step(block: Floats, fill: Floats, vectors: Floats, rss: Floats, broken: Bools) -> BlockResult:
     block = completed(block, broken, fill)
     scores = vectors @ block.T
     noise = np.maximum(rss - (scores**2).sum(axis=0), _LEAST_NOISE * rss)
