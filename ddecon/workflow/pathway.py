@@ -11,9 +11,10 @@ from ddecon.engine.context import stage
 from ddecon.errors import InputError
 from ddecon.network.dag import Edits, Graph, IdMap, as_graph
 from ddecon.network.dsep import dsep
+from ddecon.network.results import PathwayResults, with_models
 from ddecon.network.sem import Model, sem
-from ddecon.network.sembap import Bap, sembap
-from ddecon.workflow.pathway_files import PathwayResults, saved_bowfree, write_results
+from ddecon.network.sembap import sembap
+from ddecon.workflow.pathway_files import saved_bowfree, write_results
 from ddecon.workflow.report import write_report
 from ddecon.workflow.run import Run
 
@@ -35,15 +36,6 @@ def run_dsep(
 def run_sembap(run: Run, y: xr.DataArray, graph: Graph, *, case: Any = None, **options: Any) -> PathwayResults:
     """Adjust the data, and fit the pathway to it before and after."""
     return _finish(run, with_models(sembap(y, graph, seed=run.seed, **options), case))
-
-
-def with_models(bap: Bap, case: Any = None) -> PathwayResults:
-    """An adjustment, with the pathway fitted to the data before and after it."""
-    shared = {name: bap.options[name] for name in ("group", "correction")} | {"case": case}
-    model = sem(bap.data, bap.dag, **shared)
-    unadjusted = sem(bap.before, _restricted(bap.dag, bap.before), **shared)
-    tests = bap.tests if bap.tests.attrs else None
-    return PathwayResults(bap.dag, bap.edits, bap.covariances, tests, bap, model, unadjusted)
 
 
 def run_sem(run: Run, y: xr.DataArray, graph: Graph, *, id_map: IdMap = None, **options: Any) -> PathwayResults:
@@ -125,9 +117,3 @@ def _edited(graph: Any, edits: Edits) -> Any:
     dag.remove_edges_from(edge[:2] for edge in edits.edges)
     dag.remove_nodes_from(node for node, _ in edits.nodes)
     return dag
-
-
-def _restricted(dag: Any, y: xr.DataArray) -> Any:
-    """The DAG less the latent variables that `y` lacks."""
-    features = set(y.indexes["feature"])
-    return dag if len(features) == len(dag) else _edited(dag, Edits([(n, "") for n in dag if n not in features]))

@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import re
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,9 +19,9 @@ from ddecon.io.write import write_table
 from ddecon.io.write_graph import write_graphml
 from ddecon.network.dag import Edits
 from ddecon.network.dsep import no_tests
+from ddecon.network.results import PathwayResults
 from ddecon.network.sem import Model
 from ddecon.network.sembap import Bap
-from ddecon.workflow.report import make_report
 from ddecon.workflow.run import Run
 
 log = logging.getLogger(__name__)
@@ -35,24 +34,6 @@ _MOST_ROWS = 1_000_000
 _MOST_TEXT_VALUES = 20_000_000
 _MODEL_TABLES = ("edges", "nodes", "covariances", "residuals")
 _MOST_DRAWN = 50_000
-
-
-@dataclass(frozen=True)
-class PathwayResults:
-    """What `ddecon dsep`, `sembap` or `sem` found. What a command does not compute is `None`."""
-
-    dag: Any
-    edits: Edits
-    bowfree: pd.DataFrame
-    """The pairs `a`, `b` that the tests, the method or the user chose, with their statistics."""
-    tests: pd.DataFrame | None = None
-    bap: Bap | None = None
-    model: Model | None = None
-    unadjusted: Model | None = None
-    """The plain DAG on the data as it came: from `sembap`, and from `sem` with bow-free covariances."""
-
-    def _repr_html_(self) -> str:
-        return make_report(self)._repr_html_()
 
 
 def write_results(run: Run, results: PathwayResults) -> None:
