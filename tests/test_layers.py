@@ -25,10 +25,12 @@ LAYERS = [
     "io",
     "engine",
     "kernels",
+    "options",
     "errors",
     "arrays",
 ]
 FORBIDDEN = {
+    "options": {"numpy", "dask", "distributed", "xarray", "zarr", "pandas", "pydantic", "typer"},
     "kernels": {"dask", "distributed", "xarray", "zarr", "pandas"},
     "engine": {"xarray", "zarr", "pandas"},
     **{layer: {"dask", "distributed", "zarr", "numba"} for layer in ("prepare", "factors", "network", "report")},

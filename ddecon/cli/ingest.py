@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, echo
 
 from ddecon.cli.options import Settings, shared_options
+from ddecon.options.read import IngestOptions
 
 
 @shared_options("overwrite", "workers", "memory", "scheduler", "cluster", "seed")
@@ -13,19 +14,7 @@ def ingest(
         list[str], Argument(metavar="MATRIX", help="Files or URLs, with the same samples or the same features.")
     ],
     store: Annotated[str, Argument(metavar="STORE", help="The store to write, such as cohort.zarr or an s3:// URL.")],
-    samples: Annotated[str | None, Option(metavar="TABLE", help="A sample table, matched by ID.")] = None,
-    dtype: Annotated[
-        str | None, Option(metavar="TYPE", help="float32 halves the store. Default: float64, or a binary file's own.")
-    ] = None,
-    samples_in: Annotated[
-        str | None, Option(metavar="AXIS", help="rows or columns, where no sample table settles it.")
-    ] = None,
-    decimal: Annotated[
-        str | None, Option(metavar="MARK", help="The decimal mark, where it could be a thousands separator.")
-    ] = None,
-    layer: Annotated[str | None, Option(metavar="NAME", help="The AnnData layer or Zarr variable.")] = None,
-    scratch: Annotated[str | None, Option(metavar="DIR", help="A folder for temporary files.")] = None,
-    *,
+    options: IngestOptions,
     settings: Settings,
 ) -> None:
     """Stream matrices into a store that every command reads quickly.
@@ -40,15 +29,5 @@ def ingest(
     """
     from ddecon.io.ingest import ingest as ingested
 
-    features, count = ingested(
-        matrices,
-        store,
-        samples,
-        dtype=dtype,
-        overwrite=settings.overwrite,
-        samples_in=samples_in,
-        decimal=decimal,
-        layer=layer,
-        scratch=scratch,
-    )
+    features, count = ingested(matrices, store, **vars(options))
     echo(f"Wrote {store}: {features:,} features × {count:,} samples.")

@@ -1,7 +1,7 @@
 """The options that commands share, declared once.
 
-A command takes a keyword `settings`. Its decorator shows typer the shared options in that parameter's
-place, and gathers their values into it.
+A command takes a keyword `settings`, and any parameters whose type is a declaration from `ddecon.options`. Its
+decorator shows typer the single options in their place, and gathers the values into them.
 """
 
 import functools
@@ -9,15 +9,18 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from ddecon.cli.progress import progress_bar
 from ddecon.engine.context import using
+from ddecon.errors import InputError
+from ddecon.options.spec import Field, Options, declared
 from ddecon.workflow.settings import Settings
 
-__all__ = ["Settings", "analysis", "shared_options", "unreported"]
+__all__ = ["Data", "Settings", "analysis", "shared_options", "unreported"]
 
 Command = Callable[..., None]
+Data = Annotated[str, Argument(help="A matrix file or a store.")]
 
 _OPTIONS: dict[str, Any] = {
     "out": Annotated[str, Option("--out", "-o", metavar="DIR", help="Folder or s3:// URL for the results.")],
@@ -48,23 +51,80 @@ def shared_options(*names: str, **defaults: object) -> Callable[[Command], Comma
     ]
 
     def decorate(command: Command) -> Command:
+        own = inspect.signature(command, eval_str=True).parameters
+        specs = {name: parameter.annotation for name, parameter in own.items() if _is_spec(parameter.annotation)}
+
         @functools.wraps(command)
         def gather(**values: Any) -> None:
             settings = Settings(**{name: values.pop(name) for name in names})
+            options = {name: _gathered(spec, values, settings) for name, spec in specs.items()}
             if settings.workers and not settings.cluster:
                 from ddecon.cluster.forkserver import warm_up
 
                 warm_up()
             with using(progress=progress_bar):
-                command(**values, settings=settings)
+                command(**values, **options, settings=settings)
 
-        own = inspect.signature(command, eval_str=True).parameters.values()
-        parameters = [parameter for parameter in own if parameter.name != "settings"] + added
+        parameters = []
+        for name, parameter in own.items():
+            if name in specs:
+                parameters += [_flag(field) for field in declared(specs[name]) if not field.option.python_only]
+            elif name != "settings":
+                parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
+        parameters += added
         gather.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         gather.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return gather
 
     return decorate
+
+
+def _is_spec(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Options)
+
+
+def _flag(field: Field) -> inspect.Parameter:
+    """A declared option as typer wants it."""
+    option = field.option
+    flags = [option.flag] if option.flag else []
+    kind: Any = field.scalar
+    text, default = field.help, field.default
+    if option.form in ("pairs", "names"):
+        kind, text, default = list[str], f"{text} Repeatable.", None
+    elif kind is bool and default is False:
+        flags = [field.flag]
+    if field.required:
+        default = inspect.Parameter.empty
+    annotation = Annotated[kind | None, Option(*flags, metavar=option.metavar, help=text)]
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _gathered(spec: type[Options], values: dict[str, Any], settings: Settings) -> Options:
+    """Take a declaration's options out of a command's values. `seed` and `overwrite` are those of the settings."""
+    given = {}
+    for field in declared(spec):
+        if field.option.python_only:
+            if field.name in ("seed", "overwrite"):
+                given[field.name] = getattr(settings, field.name)
+            continue
+        value = values.pop(field.name)
+        if field.option.form == "pairs":
+            value = _pairs(field, value) if value else None
+        elif field.option.form == "names":
+            value = ",".join(value) if value else None
+        if value is not None or field.required:
+            given[field.name] = value
+    return spec(**given)
+
+
+def _pairs(field: Field, texts: list[str]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"{field.flag} takes NAME=VALUE, and {text!r} has no equals sign.")
+        pairs[name.strip()] = value.strip()
+    return pairs
 
 
 analysis = shared_options()

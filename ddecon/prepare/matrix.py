@@ -1,5 +1,7 @@
 """The labelled matrix that every analysis starts from."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -7,6 +9,33 @@ import xarray as xr
 from ddecon.engine.blocks import take_columns
 from ddecon.errors import InputError, listed
 from ddecon.io.labels import axis_table, oriented, relabelled
+from ddecon.options.public import P, Public, Spec
+
+
+class Analysis(Public[P, Spec]):
+    """`Public`, for a function of a matrix. Whatever form `y` is given in, the function gets a DataArray.
+
+    The options must derive from `SampleOptions`.
+    """
+
+    first_entry = (
+        "y : DataArray, DataFrame, AnnData or path\n"
+        "    The matrix of features and samples, in either orientation. Its covariates are a DataArray's coordinates\n"
+        "    along `sample`, an AnnData's `obs`, or the columns of `samples`."
+    )
+
+    def first_argument(self, value: Any, options: Any) -> xr.DataArray:
+        """The matrix, with the sample table's columns."""
+        return as_labelled(value, options.samples)
+
+
+def as_labelled(y: Any, samples: Any = None) -> xr.DataArray:
+    """A DataArray as it is, unless a sample table is to be joined to it; anything else as `read` opens it."""
+    if isinstance(y, xr.DataArray) and samples is None:
+        return y
+    from ddecon.io.read import read
+
+    return read(y, samples)
 
 
 def as_matrix(y: xr.DataArray) -> xr.DataArray:

@@ -11,6 +11,8 @@ from ddecon.io.export import export
 from ddecon.io.ingest import ingest
 from ddecon.io.read import read
 from ddecon.io.store import open_result
+from ddecon.options.adjust import AdjustCommandOptions
+from ddecon.options.fit import FitOptions
 from ddecon.workflow.config import Config
 from ddecon.workflow.fit import run_adjust, run_fit, summary
 from ddecon.workflow.run import Run, open_run
@@ -52,7 +54,7 @@ def run_config(path: str, config: Config, settings: Settings) -> str:
             matrix = cache(partial(read, f"{store}/{_STORE}"))
         if config.fit:
             fit = config.fit.options()
-            fitted = step("fit", lambda own: summary(run_fit(own, matrix(), **fit)), **fit)
+            fitted = step("fit", lambda own: summary(run_fit(own, matrix(), FitOptions(seed=run.seed, **fit))), **fit)
             if config.exports:
                 step("exports", partial(_export, config, fitted), fit=fit, exports=options["exports"])
             if config.adjust:
@@ -77,7 +79,7 @@ def _export(config: Config, fitted: str, run: Run) -> str:
 
 
 def _adjust(matrix: Matrix, fitted: str, text: bool, run: Run) -> str:
-    features, samples = run_adjust(run, matrix(), open_result(fitted), text=text).shape
+    features, samples = run_adjust(run, matrix(), open_result(fitted), AdjustCommandOptions(tsv=text)).shape
     return f"The adjusted matrix has {features:,} features × {samples:,} samples."
 
 

@@ -6,6 +6,7 @@ from ddecon.factors.fit import fit
 from ddecon.io.ingest import ingest
 from ddecon.io.read import read
 from ddecon.io.write import write_table
+from ddecon.options.fit import FitOptions
 from ddecon.prepare.matrix import sample_table
 from ddecon.simulate.cohort import simulate_cohort
 from ddecon.simulate.truth import discoveries
@@ -22,7 +23,10 @@ def run_demo(run: Run) -> str:
     write_table(sample_table(truth)[["disease"]], samples)
     ingest(matrix, store, samples, overwrite=True)
     y = read(store)
-    fits = {"Without adjustment": fit(y, "disease", method="none"), "With ddecon": run_fit(run, y, primary="disease")}
+    fits = {
+        "Without adjustment": fit(y, "disease", method="none"),
+        "With ddecon": run_fit(run, y, FitOptions("disease", seed=run.seed)),
+    }
     responds = truth["true_beta"].to_numpy() != 0
     lines = [
         f"1. A cohort of {y.shape[1]} samples and {len(y):,} features, of which {responds.sum()} respond to disease.",

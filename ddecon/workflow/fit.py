@@ -13,13 +13,16 @@ from ddecon.io.store import write_matrix, write_result
 from ddecon.io.text import read_list
 from ddecon.io.write import write_table
 from ddecon.kernels.multitest import ALPHA
+from ddecon.options.adjust import AdjustCommandOptions, ScoreOptions
+from ddecon.options.fit import FitOptions, ModelOptions, SweepOptions
+from ddecon.options.spec import declared
 from ddecon.workflow.report import write_report
 from ddecon.workflow.run import Run
 
 
-def run_fit(run: Run, y: xr.DataArray, **options: Any) -> xr.Dataset:
-    """Fit, and write results.tsv, factors.tsv and fit.zarr. `controls` is a path; the rest are `fit`'s options."""
-    result = fit(y, seed=run.seed, **_with_controls(options))
+def run_fit(run: Run, y: xr.DataArray, options: FitOptions) -> xr.Dataset:
+    """Fit, and write results.tsv, factors.tsv and fit.zarr."""
+    result = fit(y, **_keywords(options))
     with stage("write"):
         write_table(results_table(result), run.path("results.tsv"))
         write_table(factors_table(result["factors"]), run.path("factors.tsv"))
@@ -29,9 +32,13 @@ def run_fit(run: Run, y: xr.DataArray, **options: Any) -> xr.Dataset:
     return result
 
 
-def run_sweep(run: Run, y: xr.DataArray, counts: range | None, **options: Any) -> str:
+def run_sweep(run: Run, y: xr.DataArray, options: SweepOptions) -> str:
     """Write counts.tsv and sweep.tsv, and return both as text."""
-    estimates, swept = count_and_sweep(y, counts=counts, seed=run.seed, **_with_controls(options))
+    given: dict[str, Any] = {"primary": None, "adjust": None, "counts": None, "method": options.method} | _keywords(
+        options
+    )
+    given.pop("largest", None)
+    estimates, swept = count_and_sweep(y, **given)
     table = swept[["hits", "inflation"]].to_dataframe()
     overlap = swept["overlap"].to_pandas()
     write_table(estimates.to_frame(), run.path("counts.tsv"))
@@ -41,11 +48,11 @@ def run_sweep(run: Run, y: xr.DataArray, counts: range | None, **options: Any) -
     return f"{estimates.reset_index().to_string(index=False)}\n\n{shown}"
 
 
-def run_adjust(run: Run, y: xr.DataArray, result: xr.Dataset, *, text: bool = False) -> xr.DataArray:
+def run_adjust(run: Run, y: xr.DataArray, result: xr.Dataset, options: AdjustCommandOptions) -> xr.DataArray:
     """Write the cleaned matrix block by block, as adjusted.zarr or adjusted.tsv."""
     clean = adjust(y, result)
     with stage("write"):
-        if text:
+        if options.tsv:
             bands = range(0, len(clean), step := max(1, (1 << 22) // clean.shape[1]))
             write_table((clean[at : at + step].to_pandas() for at in bands), run.path("adjusted.tsv"))
         else:
@@ -53,7 +60,7 @@ def run_adjust(run: Run, y: xr.DataArray, result: xr.Dataset, *, text: bool = Fa
     return clean
 
 
-def run_score(run: Run, y: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
+def run_score(run: Run, y: xr.DataArray, result: xr.Dataset, options: ScoreOptions) -> xr.DataArray:
     """Write the factors of new samples as factors.tsv."""
     scores = score(y, result)
     write_table(factors_table(scores), run.path("factors.tsv"))
@@ -82,5 +89,6 @@ def summary(result: xr.Dataset) -> str:
     return "\n".join(lines)
 
 
-def _with_controls(options: dict[str, Any]) -> dict[str, Any]:
-    return {**options, "controls": read_list(options["controls"])} if options.get("controls") else options
+def _keywords(options: ModelOptions) -> dict[str, Any]:
+    given = {f.name: value for f in declared(type(options)) if (value := getattr(options, f.name)) != f.default}
+    return given | {name: read_list(path) for name, path in options.files().items()}

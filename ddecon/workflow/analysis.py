@@ -1,0 +1,28 @@
+"""The start of every command that analyses a matrix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import xarray as xr
+
+from ddecon.io.read import read
+from ddecon.options.read import ReadOptions
+from ddecon.options.spec import Options
+from ddecon.workflow.run import Run, open_run
+from ddecon.workflow.settings import Settings
+
+
+@contextmanager
+def open_analysis(
+    command: str, settings: Settings, data: str, reading: ReadOptions, options: Options, **others: str | None
+) -> Iterator[tuple[Run, xr.DataArray]]:
+    """Open a run and read its matrix. run.json gets the options, the files that they name, and the `others`."""
+    inputs = {"data": data, **reading.files(), **options.files(), **others}
+    with open_run(command, settings, inputs=inputs, options=options.recorded() | reading_record(reading)) as run:
+        yield run, read(data, **vars(reading))
+
+
+def reading_record(reading: ReadOptions) -> dict[str, object]:
+    """The reading options that were given and that bear on the results. Their files are among the inputs."""
+    skipped = {"scratch", *reading.files()}
+    return {name: value for name, value in reading.recorded().items() if value is not None and name not in skipped}
