@@ -1,10 +1,9 @@
-"""What the report adds to whole commands, and what matplotlib would add for the same figures.
+"""What the report adds to whole commands.
 
 python -m benchmarks.report [--large]
 """
 
 import json
-import pickle
 import sys
 import tempfile
 from pathlib import Path
@@ -12,20 +11,6 @@ from pathlib import Path
 import ddecon
 from benchmarks.harness import DDECON, REFERENCE, best_of, command, print_table
 from ddecon.io.store import write_matrix
-from ddecon.report.page import Figure
-
-#: Without pyplot or a layout engine, and with text as text: matplotlib at its fastest.
-MATPLOTLIB = """
-import io, pickle, sys, time
-charts = pickle.load(open(sys.argv[1], "rb"))
-start = time.perf_counter()
-import matplotlib, matplotlib.figure
-from ddecon.report.canvas import draw
-matplotlib.rcParams["svg.fonttype"] = "none"
-for chart in charts:
-    draw(chart, matplotlib.figure.Figure().add_subplot()).figure.savefig(io.StringIO(), format="svg")
-print(time.perf_counter() - start)
-"""
 
 
 def files(name):
@@ -64,19 +49,9 @@ def large(folder):
         yield compare(f"fit, 850,000 × {samples}", ["fit", store, "--primary", "x"], folder / "out", repeats)
 
 
-def with_matplotlib(folder):
-    y = ddecon.read(*files("bladder")[::2])
-    sections = ddecon.make_report(ddecon.fit(y, "cancer"), y).sections
-    charts = [chart for one in sections for part in one.parts if isinstance(part, Figure) for chart in part.charts]
-    (folder / "charts").write_bytes(pickle.dumps(charts))
-    seconds = min(float(command(sys.executable, "-c", MATPLOTLIB, folder / "charts")) for _ in range(2))
-    print(f"\nDrawing bladder's {len(charts)} panels with matplotlib would add {seconds:.2f} s.")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         if "--large" in sys.argv:
             print_table(list(large(Path(scratch))))
         else:
             print_table(list(small(Path(scratch))))
-            with_matplotlib(Path(scratch))

@@ -3,17 +3,19 @@
 Each function draws one panel on `ax`, or on a new figure without it, and returns the axes.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 
-import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ddecon.errors import InputError
-from ddecon.report.canvas import draw
-from ddecon.report.fit import count, terms
-from ddecon.report.fit.covariates import heat_map
+from ddecon.errors import InputError, check_choice
+from ddecon.prepare.matrix import sample_table
+from ddecon.report.drawing import PANEL_SIZE, Panel
+from ddecon.report.fit import count, term_figures
+from ddecon.report.fit import samples as sample_figures
 from ddecon.report.fit.evidence import Evidence
+from ddecon.report.fit.terms import TermTests
 
 if TYPE_CHECKING:
     from ddecon.network.sem import Model
@@ -37,94 +39,403 @@ __all__ = [
 
 
 def spectrum(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """The residuals' leading components against their permutation null."""
-    return draw(count.spectrum(Evidence(fit).fit), ax)
+    """The residuals' leading components against their permutation null.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.spectrum(fit).get_xlabel()
+    'Component'
+    """
+    if not Evidence(fit).fit.sizes["component"]:
+        raise InputError("This fit has no spectrum, since it did not count factors.")
+    return _draw(partial(count.spectrum, fit), ax)
 
 
 def hits(swept: xr.Dataset, fit: xr.Dataset | None = None, *, ax: Axes | None = None) -> Axes:
-    """Hits against the number of factors, from `ddecon.sweep`. A `fit` is marked on the curve."""
-    return draw(count.hits(_swept(swept), fit), ax)
+    """Hits against the number of factors.
+
+    Parameters
+    ----------
+    swept : xarray.Dataset
+        The result of `ddecon.sweep`.
+    fit : xarray.Dataset, optional
+        A fit to mark on the curve.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> swept = ddecon.sweep(y, "x", counts=range(5))
+    >>> ddecon.plot.hits(swept).get_xlabel()
+    'Number of factors'
+    """
+    return _draw(partial(count.hits, _checked_sweep(swept), fit), ax)
 
 
 def inflation(swept: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """The inflation λ against the number of factors, from `ddecon.sweep`."""
-    return draw(count.inflation(_swept(swept)), ax)
+    """The inflation λ against the number of factors.
+
+    Parameters
+    ----------
+    swept : xarray.Dataset
+        The result of `ddecon.sweep`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> swept = ddecon.sweep(y, "x", counts=range(5))
+    >>> ddecon.plot.inflation(swept).get_xlabel()
+    'Number of factors'
+    """
+    return _draw(partial(count.inflation, _checked_sweep(swept)), ax)
 
 
 def covariates(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """A heat map of the factors against every known covariate."""
+    """A heat map of the factors against every known covariate.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.covariates(fit).get_yticklabels()[0].get_text()
+    'x'
+    """
     found = Evidence(fit).associations
     if not found.r2.size:
         raise InputError("The heat map needs a fit with factors, and samples with covariates.")
-    return draw(heat_map(found), ax)
+    return _draw(partial(sample_figures.associations, found), ax)
 
 
 def samples(
     fit: xr.Dataset, y: xr.DataArray, by: str | None = None, *, adjusted: bool = True, ax: Axes | None = None
 ) -> Axes:
-    """The samples on their top two components, with the factors removed or not, coloured `by` a covariate.
+    """The samples on their top two principal components.
 
-    `y` is the matrix that was fitted. By default the colours are those of the primary variable.
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    y : xarray.DataArray
+        The matrix that was fitted.
+    by : str, optional
+        The covariate that colours the samples. By default, the primary variable.
+    adjusted : bool, default True
+        Whether the factors that `ddecon.adjust` removes are removed.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.samples(fit, y, adjusted=False).get_title("left")
+    'Before, by x'
     """
     evidence = Evidence(fit, y)
-    return draw(evidence.samples(by or next(iter(evidence.primary), None), adjusted=adjusted), ax)
+    by = by or next(iter(evidence.primary), None)
+    if by is not None:
+        check_choice("covariate", by, sample_table(fit))
+    return _draw(partial(sample_figures.components, evidence, by, adjusted), ax)
 
 
 def pvalues(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Histograms of the p-values before and after. `term` is the first by default, here and below."""
-    return draw(terms.histogram(_term(fit, term)), ax)
+    """Histograms of the p-values, without the factors and with them.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    term : str, optional
+        By default, the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.pvalues(fit).get_xlabel()
+    'P-value'
+    """
+    return _draw(partial(term_figures.histogram, _term(fit, term)), ax)
 
 
 def qq(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The p-values before and after, against those of a null."""
-    return draw(terms.qq(_term(fit, term)), ax)
+    """The p-values, without the factors and with them, against those of a null.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    term : str, optional
+        By default, the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.qq(fit, "x").get_title("left")
+    'QQ plot'
+    """
+    return _draw(partial(term_figures.qq, _term(fit, term)), ax)
 
 
 def volcano(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Effects against their p-values."""
-    return draw(terms.volcano(_term(fit, term)), ax)
+    """Effects against their p-values, with the top hits named.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    term : str, optional
+        By default, the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.volcano(fit).get_title("left")
+    'Volcano plot'
+    """
+    return _draw(partial(term_figures.volcano, _term(fit, term)), ax)
 
 
 def correction(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Unadjusted effects against loadings, with the line that the correction takes away."""
-    return draw(terms.correction(_term(fit, term)), ax)
+    """Unadjusted effects against loadings. A feature's height above the line is its direct effect.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    term : str, optional
+        By default, the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.correction(fit).get_title("left")
+    'Effects against loadings'
+    """
+    tests = _term(fit, term)
+    if not fit.sizes["factor"]:
+        raise InputError("This fit has no factors, so it makes no correction.")
+    return _draw(partial(term_figures.correction, tests), ax)
 
 
 def pathway(model: "Model", bap: "Bap | None" = None, *, ax: Axes | None = None) -> Axes:
-    """The pathway in layers, with its perturbed nodes and the bow-free edges of `bap` or of the model."""
+    """The pathway in layers, with its perturbed nodes and its strongest bow-free edges.
+
+    Parameters
+    ----------
+    model : Model
+        The result of `ddecon.sem`.
+    bap : Bap, optional
+        The result of `ddecon.sembap`, whose bow-free edges are drawn in place of the model's.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon, networkx
+    >>> graph = networkx.DiGraph([("a", "b"), ("a", "c"), ("c", "d")])
+    >>> y = ddecon.simulate_pathway(graph, 100, "DAG").data
+    >>> model = ddecon.sem(y, graph, "group")
+    >>> ddecon.plot.pathway(model).get_title("left")
+    'The pathway'
+    """
     from ddecon.report.pathway import graph
     from ddecon.report.pathway.analysis import Analysis
 
-    bowfree: pd.DataFrame = (bap or model).covariances
-    return draw(graph.pathway(Analysis(model.edits, bowfree, model=model)), ax)
+    return _draw(partial(graph.pathway, Analysis(model.edits, (bap or model).covariances, model=model)), ax)
 
 
 def indices(model: "Model", before: "Model | None" = None, *, ax: Axes | None = None) -> Axes:
-    """The fit indices as multiples of their usual cut-offs."""
+    """The fit indices as multiples of their usual cut-offs.
+
+    Parameters
+    ----------
+    model : Model
+        The result of `ddecon.sem`.
+    before : Model, optional
+        A model to compare with, such as one of the unadjusted data.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon, networkx
+    >>> graph = networkx.DiGraph([("a", "b"), ("a", "c"), ("c", "d")])
+    >>> y = ddecon.simulate_pathway(graph, 100, "DAG").data
+    >>> model = ddecon.sem(y, graph, "group")
+    >>> ddecon.plot.indices(model).get_xticklabels()[0].get_text()
+    'SRMR'
+    """
     from ddecon.report.pathway import quality
 
-    return draw(quality.indices(model, before), ax)
+    return _draw(partial(quality.indices, model, before), ax)
 
 
 def residuals(model: "Model", before: "Model | None" = None, *, ax: Axes | None = None) -> Axes:
-    """Histograms of the observed less the implied correlations."""
+    """Histograms of the observed less the implied correlations.
+
+    Parameters
+    ----------
+    model : Model
+        The result of `ddecon.sem`.
+    before : Model, optional
+        A model to compare with, such as one of the unadjusted data.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon, networkx
+    >>> graph = networkx.DiGraph([("a", "b"), ("a", "c"), ("c", "d")])
+    >>> y = ddecon.simulate_pathway(graph, 100, "DAG").data
+    >>> model = ddecon.sem(y, graph, "group")
+    >>> ddecon.plot.residuals(model).get_title("left")
+    'Residual correlations'
+    """
     from ddecon.report.pathway import quality
 
-    return draw(quality.spread(model, before), ax)
+    return _draw(partial(quality.residuals, model, before), ax)
 
 
 def residual_map(model: "Model", like: "Model | None" = None, *, ax: Axes | None = None) -> Axes:
-    """A heat map of the same. `like` sets the nodes and their order, so that two maps can be compared."""
+    """A heat map of the observed less the implied correlations, for the nodes that fit worst.
+
+    Parameters
+    ----------
+    model : Model
+        The result of `ddecon.sem`.
+    like : Model, optional
+        Sets the nodes and their order, so that two maps can be compared.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon, networkx
+    >>> graph = networkx.DiGraph([("a", "b"), ("a", "c"), ("c", "d")])
+    >>> y = ddecon.simulate_pathway(graph, 100, "DAG").data
+    >>> model = ddecon.sem(y, graph, "group")
+    >>> ddecon.plot.residual_map(model).get_title("left")
+    'Residual correlations'
+    """
     from ddecon.report.pathway import quality
 
-    return draw(quality.residual_map("Residual correlations", model, quality.worst_nodes(like or model, model)), ax)
+    nodes = quality.worst_nodes(like or model, model)
+    return _draw(partial(quality.residual_map, "Residual correlations", model, nodes), ax)
 
 
-def _term(fit: xr.Dataset, name: str | None) -> terms.Term:
-    return terms.Term(Evidence(fit).fit, name)
+def _draw(panel: Panel, ax: Axes | None) -> Axes:
+    """Draw on the axes given, or on a new figure of the size that the panel needs."""
+    figure = None
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        figure, ax = plt.subplots(layout="constrained")
+    size, legend = panel(ax), ax.get_legend()
+    if size and legend:  # a heat map or a graph leaves no room for it inside
+        legend.set(loc="upper left", bbox_to_anchor=(1, 1), frame_on=False)
+    if figure:
+        width, height = size or PANEL_SIZE
+        figure.set_size_inches(max((width + (190 if size else 90)) / 72, 4.5), (height + 85) / 72)
+    return ax
 
 
-def _swept(swept: xr.Dataset) -> xr.Dataset:
+def _term(fit: xr.Dataset, name: str | None) -> TermTests:
+    return TermTests(Evidence(fit).fit, name)
+
+
+def _checked_sweep(swept: xr.Dataset) -> xr.Dataset:
     if not isinstance(swept, xr.Dataset) or "hits" not in swept:
         raise InputError("Expected the result of ddecon.sweep.")
     return swept

@@ -5,21 +5,22 @@ from dataclasses import dataclass, field
 from functools import cache
 from html import escape
 from importlib.resources import files
-from typing import Any
+from itertools import count
 
 import pandas as pd
+from jinja2 import Environment, StrictUndefined, Template
 
 from ddecon.io.paths import Location, locate
-from ddecon.report import svg
-from ddecon.report.chart import Chart, shortened
-from ddecon.report.words import number, probability
+from ddecon.report.drawing import Panel
+from ddecon.report.embed import embedded
+from ddecon.report.words import number, probability, shortened
 
 
 @dataclass(frozen=True)
-class Figure:
-    """Charts side by side, over one caption."""
+class Panels:
+    """Panels side by side, over one caption."""
 
-    charts: Sequence[Chart]
+    panels: Sequence[Panel]
     caption: str
 
 
@@ -44,7 +45,7 @@ class Table:
         return cls(columns, caption, names)
 
 
-Part = str | Figure | Table
+Content = str | Panels | Table
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Section:
     """A question, and the paragraphs, figures and tables that answer it."""
 
     title: str
-    parts: Sequence[Part]
+    parts: Sequence[Content]
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +74,8 @@ class Report:
 
     def html(self) -> str:
         """The page, which needs no other file and runs no script."""
-        return str(_template().render(report=self))
+        numbers = count()
+        return _template().render(report=self, embed=lambda panel: embedded(panel, f"panel {next(numbers)}"))
 
     def save(self, path: Location) -> None:
         """Write the page to a path or URL."""
@@ -90,10 +92,8 @@ class Report:
 
 
 @cache
-def _template() -> Any:
-    from jinja2 import Environment, StrictUndefined
-
+def _template() -> Template:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     here = files("ddecon.report")
-    helpers = {"drawing": svg.drawing, "key": svg.key, "zip": zip, "style": (here / "page.css").read_text("utf-8")}
+    helpers = {"zip": zip, "style": (here / "page.css").read_text("utf-8")}
     return environment.from_string((here / "page.html").read_text("utf-8"), helpers)

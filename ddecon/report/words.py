@@ -42,3 +42,9 @@ def tallied(reasons: pd.Series) -> str:
     """Such as `constant`, or `constant: 3; too few values: 1`, from counts by reason."""
     each = (f"{reason}: {count:,}" for reason, count in reasons.items())
     return "; ".join(each) if len(reasons) > 1 else str(reasons.index[0])
+
+
+def shortened(name: object, most: int = 26) -> str:
+    """A name on one line, cut in the middle if it is long, since IDs often differ only at one end."""
+    text = " ".join(str(name).split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"

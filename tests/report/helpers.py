@@ -3,11 +3,12 @@
 from html.parser import HTMLParser
 
 import numpy as np
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import ddecon
 from ddecon.cli.app import app
-from ddecon.report.page import Figure
+from ddecon.report.page import Panels
 
 MARKUP = "<img src=x>&amp;"
 MATHS = r"$\x_{$ and $"
@@ -37,13 +38,22 @@ def sound(report):
 
 
 def charts(report):
-    """By title; the first of those that share one."""
-    parts = [part for section in report.sections for part in section.parts if isinstance(part, Figure)]
-    return {chart.title: chart for part in parts[::-1] for chart in part.charts}
+    """Each panel's axes, by title; the first of those that share one."""
+    parts = [part for section in report.sections for part in section.parts if isinstance(part, Panels)]
+    found = {}
+    for panel in (panel for part in parts for panel in part.panels):
+        panel(ax := Figure().add_subplot())
+        found.setdefault(ax.get_title("left"), ax)
+    return found
 
 
-def mark(chart, label):
-    return next(mark for mark in chart.keyed if mark.label.startswith(label))
+def mark(ax, label):
+    return next(artist for artist in ax.get_legend_handles_labels()[0] if artist.get_label().startswith(label))
+
+
+def curve(ax, label):
+    """The heights of some labelled points, by x."""
+    return dict(mark(ax, label).get_xydata())
 
 
 def cohort(samples=60, features=600, **options):

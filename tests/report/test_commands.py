@@ -78,15 +78,15 @@ def test_markup_in_files_is_text_in_a_browser(tab, fit_words, tmp_path):
 
 
 def test_a_failure_to_draw_keeps_the_results(fit_words, tmp_path, monkeypatch):
-    monkeypatch.setattr("ddecon.report.fit.terms.volcano", lambda term: 1 / 0)
+    monkeypatch.setattr("ddecon.report.fit.term_figures.volcano", lambda term, ax: 1 / 0)
     run(*fit_words)
     assert ddecon.open_result(tmp_path / "out").sizes["feature"] == 200
     assert not (tmp_path / "out/report.html").exists()
     assert "ZeroDivisionError" in json.loads((tmp_path / "out/run.json").read_text())["notes"][-1]
 
 
-def test_no_report_skips_it_and_a_report_needs_no_matplotlib(fit_words, tmp_path):
-    for option, absent in (("--no-report", "ddecon.report"), ("--overwrite", "matplotlib")):
+def test_no_report_skips_it_and_a_report_needs_no_pyplot(fit_words, tmp_path):
+    for option, absent in (("--no-report", "matplotlib"), ("--overwrite", "pyplot")):
         words = [sys.executable, "-X", "importtime", "-m", "ddecon", *fit_words, option]
         assert absent not in subprocess.run(words, capture_output=True, text=True, check=True).stderr
         assert (tmp_path / "out/report.html").exists() == (option != "--no-report")

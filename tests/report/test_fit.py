@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
@@ -17,7 +18,7 @@ from ddecon.io.chunks import StoredMatrix
 from ddecon.io.store import write_matrix
 from ddecon.report.fit.evidence import Evidence
 from tests.factors.helpers import study
-from tests.report.helpers import MARKUP, MATHS, charts, cohort, mark, sound
+from tests.report.helpers import MARKUP, MATHS, charts, cohort, curve, mark, sound
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +66,7 @@ def test_before_is_a_t_test(features):
     assert_allclose(term.before.values, np.sort(pvalues), rtol=1e-4)
     assert term.before.hits == multipletests(pvalues, method="fdr_bh")[0].sum()
     assert term.before.inflation == pytest.approx(np.median(stats.chi2.isf(pvalues, 1)) / 0.454936, rel=1e-4)
-    bars = mark(charts(report)["P-values"], "Before").corners[:, 2, 1]
+    bars = mark(charts(report)["P-values"], "Before").get_data().values
     assert_allclose(bars, np.histogram(pvalues, 20, (0, 1))[0])
 
 
@@ -74,9 +75,9 @@ def test_a_features_height_above_the_correction_is_its_effect(count):
     y = cohort(features=150)
     fit = ddecon.fit(y, "x", n_factors=count)
     chart = charts(ddecon.make_report(fit))["Effects against loadings"]
-    (x0, y0), (x1, y1) = mark(chart, "Correction").paths[0]
-    points = mark(chart, "Up")
-    heights = points.y - (y0 + (points.x - x0) * (y1 - y0) / (x1 - x0))
+    (x0, y0), (x1, y1) = mark(chart, "Correction").get_xydata()
+    across, up = mark(chart, "Up").get_data()
+    heights = up - (y0 + (across - x0) * (y1 - y0) / (x1 - x0))
     assert np.abs(heights[:, None] - fit["beta"].to_numpy().T).min(axis=1).max() < 1e-8
 
 
@@ -99,10 +100,9 @@ def test_every_method_gets_a_curve_through_its_own_hits(method):
     assert f"ddecon {ddecon.__version__}" in report.methods
     assert ("Lee et al. 2017" in report.methods) == (method in ("robust", "dsva"))
     assert len(report.references) == len(re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0]))
-    sound(report)
     if method != "none":
-        curve = mark(charts(report)["Hits against the count"], "Each count")
-        assert curve.y[curve.x == count] == int((fit["padj"] < 0.05).sum())
+        hits_by_count = curve(charts(report)["Hits against the count"], "Each count")
+        assert hits_by_count[count] == int((fit["padj"] < 0.05).sum())
 
 
 @pytest.mark.parametrize("count", ESTIMATORS)
@@ -167,7 +167,8 @@ def test_covariates_of_any_kind():
     assert evidence.associations.unused == ["barcode", "empty", "copy"]
     sound(ddecon.make_report(evidence.fit, y))
     for name in columns:
-        assert sum(len(points.x) for points in evidence.samples(name, adjusted=True).marks) == 60
+        ax = ddecon.plot.samples(evidence.fit, y, name, ax=Figure().add_subplot())
+        assert sum(len(points.get_offsets()) for points in ax.collections) == 60
 
 
 def test_levels_are_named_against_their_reference():
@@ -183,8 +184,8 @@ def test_counts_are_swept_on_the_fits_scale():
     y = y.copy(data=np.random.default_rng(0).poisson(np.exp2(y.to_numpy() / 3 + np.linspace(-2, 9, 600)[:, None])))
     fit = ddecon.fit(y, "x")
     report = ddecon.make_report(fit, y)
-    curve = mark(charts(report)["Hits against the count"], "Each count")
-    assert curve.y[curve.x == fit.sizes["factor"]] == int((fit["padj"] < 0.05).sum())
+    hits_by_count = curve(charts(report)["Hits against the count"], "Each count")
+    assert hits_by_count[fit.sizes["factor"]] == int((fit["padj"] < 0.05).sum())
     assert "log₂ CPM" in sound(report).text
     assert any(work.startswith("Robinson") for work in report.references)
 
@@ -243,9 +244,9 @@ def test_many_features_cost_a_bounded_read_and_a_small_page(tmp_path, monkeypatc
     assert 0 < sum(spans) < 15_000
     assert len(report.html().encode()) < 500_000
     chart, hits = charts(report)["Hits against the count"], int((fit["padj"] < 0.05).sum())
-    curve = mark(chart, "Estimated")
-    assert mark(chart, "This fit").y == [hits]
-    assert curve.y[curve.x == fit.sizes["factor"]] == pytest.approx(hits, rel=0.2)
+    hits_by_count = curve(chart, "Estimated")
+    assert curve(chart, "This fit") == {fit.sizes["factor"]: hits}
+    assert hits_by_count[fit.sizes["factor"]] == pytest.approx(hits, rel=0.2)
 
 
 def test_hits_too_few_for_a_subsample_get_the_inflation_curve():

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import ddecon
 from ddecon.network.sembap import METHODS
-from ddecon.report.chart import Texts
 from ddecon.report.pathway.layout import layered
 from ddecon.simulate.pathway import random_dag
 from tests.network.helpers import simulated
@@ -18,7 +17,7 @@ from tests.report.helpers import MARKUP, MATHS, Page, charts, mark, sound
 
 
 def labels(chart):
-    return next(mark for mark in chart.marks if isinstance(mark, Texts)).texts
+    return [text.get_text() for text in chart.texts]
 
 
 @given(st.integers(2, 40), st.integers(0, 99), st.integers(0, 9))
@@ -29,7 +28,7 @@ def test_layers_follow_the_edges_and_nothing_shares_a_place(size, seed, loose):
     assert [(route[0], route[-1]) for route in layout.routes] == list(dag.edges)
     assert all(layout.layer[b] == layout.layer[a] + 1 for route in layout.routes for a, b in pairwise(route))
     for place, layer in layout.layer.items():
-        columns[layer].append((layout.height[place], 20 * (place in dag)))
+        columns[layer].append((layout.height[place], 15 * (place in dag)))
     for column in columns.values():
         assert all(low - high > (a + b) / 2 for (high, a), (low, b) in pairwise(sorted(column)))
 
@@ -45,10 +44,9 @@ def test_a_small_pathway_is_drawn_whole_with_its_perturbed_nodes():
     for node in model.nodes.itertuples():
         assert ("▲" in drawn[node.node]) == (node.pvalue < 0.05 and node.beta > 0)
         assert ("▼" in drawn[node.node]) == (node.pvalue < 0.05 and node.beta < 0)
-    assert len(mark(chart, "Bow-free").paths) == min(15, len(bap.covariances)) > 0
-    assert sum(len(key.paths) for key in chart.keyed if "dge" in key.label and "Bow" not in key.label) == len(
-        model.edges
-    )
+    assert np.isnan(mark(chart, "Bow-free").get_xdata()).sum() == min(15, len(bap.covariances)) > 0
+    kinds = [lines for lines in chart.lines if re.search("^(Edge|Positive|Negative)", lines.get_label())]
+    assert sum(np.isnan(lines.get_xdata()).sum() for lines in kinds) == len(model.edges)
     assert {"Before", "After", "Residual correlations"} < set(charts(report))
     for words in (f"{model.indices['srmr']:.3f}", "below 0.08", "(not in the matrix): absent", "g3 → g3"):
         assert words in text
@@ -65,7 +63,7 @@ def test_every_method(method):
 def test_a_large_pathway_gets_a_summary():
     report = ddecon.make_report(ddecon.sembap(*simulated(150, 100), group="group"))
     assert len(labels(charts(report)["The strongest part of the pathway"])) <= 32
-    assert len(charts(report)["Before"].x.names) == 28
+    assert len(charts(report)["Before"].get_xticklabels()) == 28
     assert "too large to draw" in sound(report).text
     assert "A dash is an index that does not exist" in sound(report).text
     assert any("singular" in line for line in report.attention)

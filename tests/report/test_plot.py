@@ -3,17 +3,14 @@ import io
 import matplotlib as mpl
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import ddecon
-from ddecon.report.chart import Axis
-from ddecon.report.marks import thinned
+from ddecon.report.drawing import thinned
 from ddecon.report.words import number
 from tests.network.helpers import simulated
-from tests.report.helpers import MATHS, Page, cohort
+from tests.report.helpers import MATHS, Page, cohort, mark
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +48,9 @@ def test_the_spectrum_is_the_fits_and_a_figure_is_made_if_none_is_given(argument
     mpl.use("agg")
     (fit,) = arguments["spectrum"]
     ax = ddecon.plot.spectrum(fit)
-    assert_allclose(np.concatenate([line.get_ydata() for line in ax.lines]), 100 * fit["spectrum"])
+    assert_allclose(
+        np.concatenate([mark(ax, label).get_ydata() for label in ("Factor", "Left")]), 100 * fit["spectrum"]
+    )
     mpl.pyplot.close(ax.figure)
 
 
@@ -71,18 +70,18 @@ def test_what_cannot_be_drawn_is_refused(arguments):
             call()
 
 
-@given(st.lists(st.integers(-1000, 1000), min_size=1, max_size=5), st.integers(-12, 12))
-def test_an_axis_holds_its_values_and_has_a_few_distinct_ticks(values, power):
-    values = np.array(values) * 10.0**power
-    axis = Axis.around("", values)
-    assert 0 <= axis.share(values).min() <= axis.share(values).max() <= 1
-    assert 2 <= len(set(axis.texts)) == len(axis.ticks) <= 8
+def test_a_report_ignores_the_users_style_and_leaves_it_alone(arguments):
+    report = ddecon.make_report(*arguments["qq"])
+    with mpl.rc_context({"text.usetex": True, "font.size": 30, "svg.image_inline": False}):
+        styled = report.html()
+        assert mpl.rcParams["font.size"] == 30
+    assert styled == report.html()
 
 
 def test_thinning_keeps_lone_points_and_counts_the_rest():
     x, y = np.random.default_rng(0).normal(size=(2, 200_000))
     x[17] = 30
-    kept, counts = thinned(x, y, (Axis.around("", x), Axis.around("", y)))
+    kept, counts = thinned(x, y)
     assert 17 in kept
     assert len(kept) < 5000
     assert counts.sum() == len(x)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,15 +12,9 @@ from ddecon.arrays import Floats
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.regression import project_out
 from ddecon.prepare.matrix import sample_table
-from ddecon.report.chart import Axis, Chart, Texts
-from ddecon.report.colours import INK, STRENGTHS, WHITE
-from ddecon.report.marks import cells
 
 #: Whole numbers may be labels, such as batches 1 to 5, while a level has this many samples on average.
 _PER_LABEL = 3
-_STEPS = (0, 0.05, 0.1, 0.2, 0.35, 0.6, 1)
-#: Past these, the heat map keeps the leading factors and the covariates that explain most.
-MOST_FACTORS, MOST_COVARIATES = 60, 200
 
 
 @dataclass(frozen=True)
@@ -92,21 +85,6 @@ def overlap(fit: xr.Dataset) -> tuple[Floats, float]:
     factors = factors - basis[:, :split] @ (basis[:, :split].T @ factors)
     each = np.sum((basis[:, split:].T @ factors) ** 2, axis=0) / np.sum(factors**2, axis=0)
     return each, float(np.linalg.norm(basis[:, split:].T @ np.linalg.qr(factors)[0], 2) ** 2)
-
-
-def heat_map(found: Associations) -> Chart:
-    """Covariates against factors, with a number wherever the tie is beyond chance."""
-    kept = found.r2.index.isin(found.r2.max(axis=1).nlargest(MOST_COVARIATES).index)
-    r2, padj = (table.iloc[kept, :MOST_FACTORS] for table in (found.r2, found.padj))
-    values = r2.to_numpy()
-    levels = np.digitize(values, _STEPS[1:-1])
-    marks = cells(levels, STRENGTHS, [f"{low:g}–{high:g}" for low, high in pairwise(_STEPS)], gap=0.06)
-    for colour, side in ((INK, levels < 4), (WHITE, levels >= 4)):
-        y, x = np.nonzero(side & (padj.to_numpy() < 0.05) & (values >= 0.005))
-        marks.append(Texts(x, y, [f"{value:.2f}" for value in values[y, x]], colour))
-    size = (r2.shape[1] * float(np.clip(400 / r2.shape[1], 32, 64)), len(r2) * (36 if len(r2) < 10 else 24))
-    axes = Axis.of(list(r2.columns)), Axis.of(list(r2.index), downward=True)
-    return Chart("Share of each factor that a covariate explains (R²)", *axes, marks, size)
 
 
 def _regressions(column: pd.Series, factors: Floats, given: Floats) -> dict[str, Floats]:

@@ -9,15 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from ddecon.arrays import Floats
-from ddecon.errors import InputError, check_choice
+from ddecon.errors import InputError
 from ddecon.factors.result import check_fit
 from ddecon.kernels.multitest import ALPHA
-from ddecon.report.chart import Chart, shortened
-from ddecon.report.fit.count import hits_of
-from ddecon.report.fit.covariates import Associations, associations, known_covariates, overlap, primary_covariates
-from ddecon.report.fit.samples import samples
+from ddecon.report.fit.covariates import Associations, associations, overlap, primary_covariates
 from ddecon.report.fit.subsample import Components, Subsample
-from ddecon.report.fit.terms import Term
+from ddecon.report.fit.terms import TermTests, hits_of
 
 #: Of more terms than this, those with the most hits are shown.
 _MOST_TERMS = 4
@@ -36,12 +33,12 @@ class Evidence:
         check_fit(self.fit)
 
     @cached_property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[TermTests]:
         """The terms that get figures."""
         padj = self.fit["padj"].to_numpy()
         ranked = np.argsort(-np.sum(padj < ALPHA, axis=0), kind="stable")[:_MOST_TERMS]
         shown = [column for column in sorted(ranked) if np.isfinite(padj[:, column]).any()]
-        return [Term(self.fit, name) for name in self.fit.indexes["term"][shown]]
+        return [TermTests(self.fit, name) for name in self.fit.indexes["term"][shown]]
 
     @cached_property
     def untested(self) -> pd.Series:
@@ -101,14 +98,3 @@ class Evidence:
         if not self.subsample:
             raise InputError("The samples' components need the matrix that was fitted.")
         return self.subsample.components()
-
-    def samples(self, covariate: str | None, *, adjusted: bool) -> Chart:
-        """The samples on their top components, coloured by a covariate."""
-        table, title = known_covariates(self.fit), "After" if adjusted else "Before"
-        title = title if self.fit.sizes["factor"] else "Samples"
-        if covariate is None:
-            return samples(title, self.components[adjusted], pd.Series(np.nan, table.index), labels=False)
-        check_choice("covariate", covariate, table)
-        column = table[covariate]
-        labels = covariate in self.associations.labels or column.nunique() <= 4
-        return samples(f"{title}, by {shortened(covariate)}", self.components[adjusted], column, labels=labels)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ddecon.kernels.multitest import ALPHA
-from ddecon.report.fit.count import hits_of
 from ddecon.report.fit.evidence import Evidence
+from ddecon.report.fit.terms import hits_of
 from ddecon.report.words import counted, joined, tallied
 
 #: λ outside this range is worth a look. With few tests it must also be beyond chance.

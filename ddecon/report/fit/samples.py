@@ -1,42 +1,79 @@
-"""The samples on their top components."""
+"""Figures of the samples: their top components, and the factors against what is known of them."""
 
-from itertools import cycle
+from itertools import cycle, pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 
-from ddecon.arrays import Bools
-from ddecon.report.chart import Axis, Chart, Points, Symbol, shortened
-from ddecon.report.colours import BLUE, CATEGORIES, FAINT, ORDERED
-from ddecon.report.fit.subsample import Components
-from ddecon.report.marks import thinned
-from ddecon.report.words import number
+from ddecon.arrays import Bools, Floats
+from ddecon.report.colours import BLUE, CATEGORIES, FAINT, INK, ORDERED, STRENGTHS, WHITE
+from ddecon.report.drawing import NAME_STYLE, Size, describe, heat_map, points, swatches, thinned
+from ddecon.report.fit.covariates import Associations, known_covariates
+from ddecon.report.fit.evidence import Evidence
+from ddecon.report.words import number, shortened
 
-_SYMBOLS: tuple[Symbol, ...] = ("circle", "triangle", "square", "diamond")
+_MARKERS = ("o", "^", "s", "D")
 #: More samples than this are thinned, and do not give their names.
-_MOST_NAMED = 600
+_MOST_NAMED = 300
+_STEPS = (0, 0.05, 0.1, 0.2, 0.35, 0.6, 1)
+#: Past these, the heat map keeps the leading factors and the covariates that explain most.
+MOST_FACTORS, MOST_COVARIATES = 60, 200
 
 
-def samples(title: str, found: Components, covariate: pd.Series, *, labels: bool) -> Chart:
-    """One point for each sample, in the colour and symbol of its level or quartile of a covariate."""
-    x, y = found.scores.T
-    names = (f"Component {i + 1} ({share:.0%} of variance), in SDs" for i, share in enumerate(found.shares))
-    axes = Axis.around(next(names), x), Axis.around(next(names).replace(" of variance", ""), y)
-    marks, few = [], len(x) <= _MOST_NAMED
-    for (label, colour, members), symbol in zip(_groups(covariate, labels), cycle(_SYMBOLS), strict=False):
+def components(evidence: Evidence, by: str | None, adjusted: bool, ax: Axes) -> None:
+    """The samples on their top two components, coloured `by` a covariate."""
+    title = ("After" if adjusted else "Before") if evidence.fit.sizes["factor"] else "Samples"
+    found = evidence.components[adjusted]
+    keys = _coloured(evidence, by, found.scores[:, 0], found.scores[:, 1], ax)
+    labels = [f"Component {i + 1} ({share:.0%} of variance), in SDs" for i, share in enumerate(found.shares)]
+    title = f"{title}, by {shortened(by)}" if by else title
+    describe(ax, title, labels[0], labels[1].replace(" of variance", ""), keys)
+
+
+def associations(found: Associations, ax: Axes) -> Size:
+    """Covariates against factors, with a number wherever the association is beyond chance."""
+    kept = found.r2.index.isin(found.r2.max(axis=1).nlargest(MOST_COVARIATES).index)
+    r2, padj = (table.iloc[kept, :MOST_FACTORS] for table in (found.r2, found.padj))
+    values = r2.to_numpy()
+    levels = np.digitize(values, _STEPS[1:-1])
+    width = r2.shape[1] * float(np.clip(300 / r2.shape[1], 25, 48))
+    heat_map(ax, levels, STRENGTHS, (list(map(shortened, r2.index)), list(r2.columns)), width)
+    for row, column in np.argwhere((padj.to_numpy() < 0.05) & (values >= 0.005)):
+        colour = WHITE if levels[row, column] >= 4 else INK
+        ax.text(column, row, f"{values[row, column]:.2f}", color=colour, ha="center", va="center", **NAME_STYLE)
+    keys = swatches(STRENGTHS, (f"{low:g}–{high:g}" for low, high in pairwise(_STEPS)))
+    describe(ax, "Share of each factor that a covariate explains (R²)", keys=keys)
+    return width, len(r2) * (27 if len(r2) < 10 else 18)
+
+
+def _coloured(evidence: Evidence, by: str | None, x: Floats, y: Floats, ax: Axes) -> list[Artist]:
+    """A point for each sample, in the colour and marker of its level or quartile. Returns the legend's keys."""
+    table = known_covariates(evidence.fit)
+    covariate = pd.Series(np.nan, table.index) if by is None else table[by]
+    categorical = by in evidence.associations.labels or covariate.nunique() <= 4
+    size, keys = float(np.interp(len(x), (60, 1000), (6, 2.6))), []
+    for (label, colour, members), marker in zip(_groups(covariate, categorical), cycle(_MARKERS), strict=False):
         rows = np.flatnonzero(members)
-        rows = rows if few else rows[thinned(x[rows], y[rows], axes)[0]]
-        ids = list(map(str, covariate.index[rows])) if few else []
-        size = float(np.interp(len(x), (60, 1000), (8, 3.5)))
-        marks.append(Points(x[rows], y[rows], colour, label, size, symbol, ids))
-    return Chart(title, *axes, sorted(marks, key=lambda mark: mark.colour != FAINT))
+        style: dict[str, Any] = {"marker": marker, "zorder": 1 if colour == FAINT else 2}
+        if len(x) <= _MOST_NAMED:
+            drawn = ax.scatter(x[rows], y[rows], size**2, colour, linewidths=0, alpha=0.85, clip_on=False, **style)
+            drawn.set_urls([f"#{sample}" for sample in table.index[rows]])  # a page shows these as tooltips
+        else:
+            rows = rows[thinned(x[rows], y[rows])[0]]
+            ax.scatter(x[rows], y[rows], size**2, colour, linewidths=0, rasterized=True, **style)
+        if label:
+            keys.append(points(ax, [], [], colour, label, marker=marker, markersize=6))
+    return keys
 
 
-def _groups(covariate: pd.Series, labels: bool) -> list[tuple[str, str, Bools]]:
+def _groups(covariate: pd.Series, categorical: bool) -> list[tuple[str, str, Bools]]:
     covariate = covariate.mask(covariate.isin([np.inf, -np.inf]))
     if covariate.isna().all():
         return [("", BLUE, np.ones(len(covariate), bool))]
-    if labels or covariate.dtype.kind not in "fiu":
+    if categorical or covariate.dtype.kind not in "fiu":
         commonest = covariate.value_counts().loc[lambda counts: counts > 0].index[: len(CATEGORIES)]
         levels = commonest.sort_values(key=None if covariate.dtype.kind in "fiu" else lambda level: level.astype(str))
         groups = [

@@ -1,6 +1,7 @@
 """The report on a fit, as answers to the questions that people ask of one."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -8,10 +9,11 @@ import xarray as xr
 from ddecon.kernels.multitest import ALPHA
 from ddecon.prepare.matrix import feature_table
 from ddecon.report.citations import paragraph
-from ddecon.report.fit import count, covariates, findings, methods, terms
+from ddecon.report.drawing import Panel
+from ddecon.report.fit import count, covariates, findings, methods, samples, term_figures
 from ddecon.report.fit.evidence import Evidence
-from ddecon.report.fit.terms import Term
-from ddecon.report.page import Figure, Part, Report, Section, Table
+from ddecon.report.fit.terms import TermTests
+from ddecon.report.page import Content, Panels, Report, Section, Table
 from ddecon.report.words import counted, joined, number
 
 _TOP_FEATURES, _ANNOTATIONS = 15, 2
@@ -38,13 +40,14 @@ def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, s
     )
 
 
-def _how_many(evidence: Evidence) -> Iterator[Part]:
-    fit, charts, captions = evidence.fit, [], []
+def _how_many(evidence: Evidence) -> Iterator[Content]:
+    fit, captions = evidence.fit, []
+    panels: list[Panel] = []
     if fit.sizes["component"]:
-        charts.append(count.spectrum(fit))
+        panels.append(partial(count.spectrum, fit))
         captions.append(_spectrum_caption(fit))
     if (part := evidence.subsample) and evidence.swept:
-        charts.append(count.hits(evidence.swept, fit, estimated=part.scale > 1))
+        panels.append(partial(count.hits, evidence.swept, fit, estimated=part.scale > 1))
         test = " of the joint test" if "F" in fit else ""
         captions.append(f"If the hits{test} level off around the chosen count, the exact choice matters little.")
         if part.scale > 1:
@@ -53,10 +56,10 @@ def _how_many(evidence: Evidence) -> Iterator[Part]:
                 f"for {number(part.scale, 2)}; “ddecon sweep” gives the exact one."
             )
         if part.scale > 1 and not evidence.sweep_is_telling:
-            charts.append(count.inflation(evidence.swept))
+            panels.append(partial(count.inflation, evidence.swept))
             captions.append("Here the subsample tells the hits poorly, so go by where the inflation levels off.")
-    if charts:
-        yield Figure(charts, " ".join(captions))
+    if panels:
+        yield Panels(panels, " ".join(captions))
 
 
 def _spectrum_caption(fit: xr.Dataset) -> str:
@@ -73,7 +76,7 @@ def _spectrum_caption(fit: xr.Dataset) -> str:
     return text
 
 
-def _what(evidence: Evidence) -> Iterator[Part]:
+def _what(evidence: Evidence) -> Iterator[Content]:
     fit, found = evidence.fit, evidence.associations
     if not fit.sizes["factor"]:
         return
@@ -89,11 +92,11 @@ def _what(evidence: Evidence) -> Iterator[Part]:
             caption += f" Taken as categories: {joined(labels, 8)}."
         if found.unused:
             caption += f" Not shown, as they can add nothing: {joined(found.unused, 8)}."
-        if len(found.r2) > covariates.MOST_COVARIATES:
-            caption += f" These are the {covariates.MOST_COVARIATES} closest of {len(found.r2):,} covariates."
-        if fit.sizes["factor"] > covariates.MOST_FACTORS:
-            caption += f" These are the first {covariates.MOST_FACTORS} factors."
-        yield Figure([covariates.heat_map(found)], caption)
+        if len(found.r2) > samples.MOST_COVARIATES:
+            caption += f" These are the {samples.MOST_COVARIATES} closest of {len(found.r2):,} covariates."
+        if fit.sizes["factor"] > samples.MOST_FACTORS:
+            caption += f" These are the first {samples.MOST_FACTORS} factors."
+        yield Panels([partial(samples.associations, found)], caption)
     if not set(found.r2.index) - set(evidence.primary):
         yield (
             "Add what you know of the samples, such as batch, date or quality, to the sample table to see "
@@ -106,7 +109,7 @@ def _what(evidence: Evidence) -> Iterator[Part]:
         yield _samples(evidence, name, f"Grouping by {name} should fade, except where it goes with the design.")
 
 
-def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Part]:
+def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Content]:
     fit, primary = evidence.fit, evidence.fit.attrs["primary"]
     if adjusted and (shared := min(evidence.overlap[1], 1 - 1e-12)) < 0.005:
         yield f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as they were."
@@ -130,19 +133,19 @@ def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Part]:
         )
 
 
-def _samples(evidence: Evidence, covariate: str | None, reading: str) -> Figure:
+def _samples(evidence: Evidence, covariate: str | None, reading: str) -> Panels:
     assert evidence.subsample
     sides = (False, True) if evidence.fit.sizes["factor"] else (False,)
     source = "all" if evidence.subsample.scale == 1 else f"{len(evidence.subsample.y):,} evenly spaced"
     when = ", before and after the factors are removed" if len(sides) > 1 else ""
     caption = f"Samples on the top principal components of {source} features, standardised{when}. {reading}"
-    return Figure([evidence.samples(covariate, adjusted=side) for side in sides], caption)
+    return Panels([partial(samples.components, evidence, covariate, side) for side in sides], caption)
 
 
-def _results(term: Term) -> Iterator[Part]:
+def _results(term: TermTests) -> Iterator[Content]:
     sides = "Before is a regression without the factors, and after is this fit. " if term.adjusted else ""
-    yield Figure(
-        [terms.histogram(term), terms.qq(term)],
+    yield Panels(
+        [partial(term_figures.histogram, term), partial(term_figures.qq, term)],
         f"{sides}Sound p-values are flat but for a peak at zero, and leave the dashed line only in the tail. "
         "λ is the median test statistic over its value by chance.",
     )
@@ -152,11 +155,14 @@ def _results(term: Term) -> Iterator[Part]:
             " The dashed line is the effect that a feature's loadings alone would give it; its adjusted "
             "effect is its height above that line."
         )
-    yield Figure([terms.volcano(term), *([terms.correction(term)] if term.adjusted else [])], caption)
+    yield Panels(
+        [partial(term_figures.volcano, term), *([partial(term_figures.correction, term)] if term.adjusted else [])],
+        caption,
+    )
     yield _top_features(term)
 
 
-def _top_features(term: Term) -> Table:
+def _top_features(term: TermTests) -> Table:
     best = term.best(_TOP_FEATURES)
     notes = feature_table(term.fit[["n"]].isel(feature=term.rows[best]))
     notes = notes.select_dtypes(["object", "category", "string"]).iloc[:, :_ANNOTATIONS]

@@ -1,4 +1,4 @@
-"""One term's tests before and after the factors are allowed for, and their figures."""
+"""One term's tests before and after the factors are allowed for."""
 
 import re
 from dataclasses import dataclass
@@ -13,9 +13,6 @@ from ddecon.errors import InputError, check_choice
 from ddecon.kernels.multitest import ALPHA, adjust_pvalues, inflation
 from ddecon.kernels.tails import two_sided
 from ddecon.prepare.matrix import sample_table
-from ddecon.report.chart import Axis, Chart, Mark, Points
-from ddecon.report.colours import AFTER, BEFORE, BLUE, INK, RED
-from ddecon.report.marks import cloud, guide, histograms, scatter, tags
 
 _UNITS = {"log2": "log₂ units", "logcpm": "log₂ CPM", "logit": "M-values", "rank-normal": "SDs"}
 _SMALLEST = 1e-300
@@ -46,10 +43,10 @@ class Pvalues:
     def quantiles(self) -> tuple[Floats, Floats]:
         """Expected and observed −log₁₀ p, for all of the smallest and ever fewer of the rest."""
         ranks = np.unique(np.geomspace(1, len(self.values), 400).round().astype(int))
-        return -np.log10((ranks - 0.5) / len(self.values)), _height(self.values[ranks - 1])
+        return -np.log10((ranks - 0.5) / len(self.values)), minus_log10(self.values[ranks - 1])
 
 
-class Term:
+class TermTests:
     """The features that were tested for one term."""
 
     def __init__(self, fit: xr.Dataset, name: str | None = None) -> None:
@@ -107,66 +104,10 @@ class Term:
         return near[np.lexsort((-np.abs(self["t"][near]), self["pvalue"][near]))][:count]
 
 
-def histogram(term: Term) -> Chart:
-    """P-values, which are flat but for a peak at zero when the tests can be trusted."""
-    edges = np.linspace(0, 1, 21)
-    before, after = term.before.heights(edges) if term.adjusted else None, term.after.heights(edges)
-    marks = histograms(edges, before, after, "After" if term.adjusted else "P-values")
-    marks.append(guide([0, 1], [after.mean()] * 2, "No effects", INK))
-    y = Axis.around("Features", 0, after, after if before is None else before, whole=True)
-    return Chart("P-values", Axis("P-value", 0, 1, edges[::4].tolist()), y, marks)
-
-
-def qq(term: Term) -> Chart:
-    """P-values against those of a null."""
-    expected, observed = term.after.quantiles()
-    name = "After" if term.adjusted else "P-values"
-    points = [Points(expected, observed, AFTER, f"{name}, λ = {term.after.inflation:.2f}", 4)]
-    if term.adjusted:
-        label = f"Before, λ = {term.before.inflation:.2f}"
-        points.insert(0, Points(*term.before.quantiles(), BEFORE, label, 4.5, "triangle"))
-    diagonal = guide([0, expected[0]], [0, expected[0]], "No effects", INK)
-    y = Axis.around("Observed −log₁₀ p", 0, expected, *(mark.y for mark in points))
-    return Chart("QQ plot", Axis.around("Expected −log₁₀ p", 0, expected), y, [*points, diagonal])
-
-
-def volcano(term: Term) -> Chart:
-    """Effects against their evidence."""
-    x, y = term["beta"], _height(term["pvalue"])
-    reach = np.abs(x).max()
-    axes = Axis.around(f"Effect ({term.units})", -reach, reach), Axis.around("−log₁₀ p", 0, y)
-    best = term.best(min(8, int(term.called.sum()))) if term.called.any() else np.empty(0, int)
-    names = tags(x[best], y[best], list(term.fit.indexes["feature"][term.rows[best]]), axes)
-    return Chart("Volcano plot", *axes, [*_features(term, x, y, axes), *names])
-
-
-def correction(term: Term) -> Chart:
-    """Unadjusted effects against loadings. The line is what the factors account for, and is taken away."""
-    if not term.adjusted:
-        raise InputError("This fit has no factors, so it makes no correction.")
-    loadings, y = term.fit["loadings"].to_numpy(), term["beta_unadjusted"]
-    some = slice(None, None, 1 + len(y) // max(2000, 4 * loadings.shape[1]))
-    lean = np.linalg.lstsq(loadings[term.rows[some]], y[some] - term["beta"][some])[0]
-    slope = float(np.linalg.norm(lean))
-    x = (loadings @ (lean / slope) if slope > 1e-9 else loadings[:, 0])[term.rows]
-    which = "the factors, combined" if slope > 1e-9 and len(lean) > 1 else term.fit.indexes["factor"][0]
-    if len(lean) == 1 and lean[0] < -1e-9:
-        x, slope = -x, -slope
-    ends = np.array([x.min(), x.max()])
-    axes = (
-        Axis.around(f"Loading on {which} (per SD)", ends),
-        Axis.around(f"Effect before ({term.units})", y, slope * ends),
-    )
-    marks = [*_features(term, x, y, axes), guide(ends, slope * ends, "Correction", INK)]
-    return Chart("Effects against loadings", *axes, marks)
-
-
-def _features(term: Term, x: Floats, y: Floats, axes: tuple[Axis, Axis]) -> list[Mark]:
-    marks = cloud(x[~term.called], y[~term.called], axes, "Not significant")
-    for side, colour, name in ((term["beta"] < 0, BLUE, "Down"), (term["beta"] > 0, RED, "Up")):
-        if (hits := side & term.called).any():
-            marks.append(scatter(x[hits], y[hits], axes, colour, f"{name} ({hits.sum():,})"))
-    return marks
+def hits_of(fit: xr.Dataset) -> int:
+    """The fit's hits as a sweep counts them: by the joint test, where there is one."""
+    padj = fit["F_padj"].to_numpy() if "F_padj" in fit else fit["padj"].to_numpy()[:, 0]
+    return int(np.sum(padj < ALPHA))
 
 
 def _two_sided(t: Floats, df: int) -> Floats:
@@ -176,5 +117,6 @@ def _two_sided(t: Floats, df: int) -> Floats:
     return np.interp(t, knots, two_sided(knots, np.array([df])))
 
 
-def _height(pvalues: Floats) -> Floats:
+def minus_log10(pvalues: Floats) -> Floats:
+    """Finite even where a p-value underflowed."""
     return np.asarray(-np.log10(pvalues.clip(min=_SMALLEST)))

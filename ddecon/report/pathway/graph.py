@@ -1,22 +1,25 @@
 """The pathway drawn in layers; of a large one, its strongest part."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 
 from ddecon.arrays import Floats
-from ddecon.report.chart import Axis, Chart, Lines, Mark, Points, Shapes, Texts, shortened, text_width
 from ddecon.report.colours import BLUE, GREY, INK, PALE_BLUE, PALE_RED, PURPLE, RED, WHITE
-from ddecon.report.marks import boxes
+from ddecon.report.drawing import NAME_STYLE, Size, describe, points, text_width
 from ddecon.report.pathway.analysis import Analysis
-from ddecon.report.pathway.layout import Layout, layered
+from ddecon.report.pathway.layout import Placement, layered
+from ddecon.report.words import shortened
 
 #: The most nodes and edges of a pathway that is drawn whole, and of the part that stands for a larger one.
 _WHOLE, _PART = (45, 70), (32, 40)
 MOST_BOWFREE = 15
-#: Pixels: the width to fill, the least and most between layers, half a node's height, and an arrowhead.
-_WIDTH, _GAPS, _HALF_HEIGHT, _HEAD = 900, (40, 130), 10, 7
+#: In points: the width to fill, the least and most between layers, half a node's height, and an arrowhead.
+_WIDTH, _GAPS, _HALF_HEIGHT, _HEAD = 675, (30, 98), 7.5, 5
 _STEPS = np.linspace(0, 1, 13)
 
 
@@ -40,7 +43,7 @@ def drawn_part(analysis: Analysis) -> tuple[pd.Index, pd.DataFrame]:
     return names if len(names) else interest.nlargest(_PART[0]).index, best
 
 
-def pathway(analysis: Analysis) -> Chart:
+def pathway(analysis: Analysis, ax: Axes) -> Size:
     """Causes on the left, effects on the right."""
     names, edges = drawn_part(analysis)
     layout = layered(list(names), list(zip(edges["source"], edges["target"], strict=True)))
@@ -51,25 +54,33 @@ def pathway(analysis: Analysis) -> Chart:
     ]
     pairs = analysis.strongest(MOST_BOWFREE, names)
     bows = [_bow(nodes.loc[[a, b]]) for a, b in zip(pairs["a"], pairs["b"], strict=True)]
-    marks: list[Mark] = [Lines(bows, PURPLE, "Bow-free edge", 1.1, dashed=True)] if bows else []
-    marks += _edges(edges, paths)
-    corners = boxes(nodes["left"], nodes["right"], nodes["y"] - _HALF_HEIGHT, nodes["y"] + _HALF_HEIGHT)
+    if bows:
+        ax.plot(*_one_line(bows), color=PURPLE, linewidth=0.8, linestyle="--", label="Bow-free edge")
+        ends = np.vstack([bow[[0, -1]] for bow in bows])
+        points(ax, ends[:, 0], ends[:, 1], PURPLE, zorder=4)
+    _draw_edges(edges, paths, ax)
     case = shortened(f"{analysis.facts.get('group')} = {analysis.facts.get('case')}")
     kinds = ((0, WHITE, GREY, ""), (1, PALE_RED, RED, f"▲ Up in {case}"), (-1, PALE_BLUE, BLUE, "▼ Down"))
-    for way, fill, outline, label in kinds:
-        if (own := nodes["sign"].to_numpy() == way).any():
-            marks.append(Shapes(corners[own], fill, label, outline))
-    ends = np.array([bow[[0, -1]] for bow in bows]).reshape(-1, 2)
-    marks.append(Points(ends[:, 0], ends[:, 1], PURPLE, size=5))
-    marks.append(Texts((nodes["left"] + nodes["right"]) / 2, nodes["y"], list(nodes["text"])))
-    spots = np.vstack([corners.reshape(-1, 2), *bows, *paths])
-    low, high = spots.min(axis=0) - 4, spots.max(axis=0) + 4
-    title = "The pathway" if is_small(analysis) else "The strongest part of the pathway"
-    axes = Axis("", low[0], high[0]), Axis("", high[1], low[1])
-    return Chart(title, *axes, marks, tuple((high - low).round()))
+    for sign, fill, outline, label in kinds:
+        own = nodes[nodes["sign"] == sign]
+        if len(own):
+            style: dict[str, Any] = {
+                "color": fill,
+                "edgecolor": outline,
+                "linewidth": 0.75,
+                "label": label,
+                "zorder": 3,
+            }
+            ax.barh(own["y"], own["right"] - own["left"], 2 * _HALF_HEIGHT, own["left"], **style)
+    for node in nodes.itertuples():
+        ax.text((node.left + node.right) / 2, node.y, node.text, ha="center", va="center_baseline", **NAME_STYLE)
+    extent = ax.dataLim.padded(3)
+    ax.set(xlim=(extent.xmin, extent.xmax), ylim=(extent.ymax, extent.ymin), xticks=[], yticks=[], frame_on=False)
+    describe(ax, "The pathway" if is_small(analysis) else "The strongest part of the pathway")
+    return extent.width, extent.height
 
 
-def _nodes(analysis: Analysis, names: pd.Index, layout: Layout) -> pd.DataFrame:
+def _nodes(analysis: Analysis, names: pd.Index, layout: Placement) -> pd.DataFrame:
     """Each node's text, the sign of its shift, and its box. The boxes of a layer have one width."""
     tests = analysis.nodes.loc[names].reindex(columns=["beta", "pvalue", "padj"])
     sign = np.sign(tests["beta"]).where(tests["pvalue"] < 0.05, 0).to_numpy(int)
@@ -77,29 +88,35 @@ def _nodes(analysis: Analysis, names: pd.Index, layout: Layout) -> pd.DataFrame:
     texts = [f"{shortened(name, 14)} {arrow}".strip() for name, arrow in zip(names, arrows, strict=True)]
     layers = np.array([layout.layer[name] for name in names])
     widths = np.zeros(layers.max() + 1)
-    np.maximum.at(widths, layers, [text_width(text) + 12 for text in texts])
+    np.maximum.at(widths, layers, [text_width(text) + 9 for text in texts])
     gap = np.clip((_WIDTH - widths.sum()) / len(widths), *_GAPS)
     right = np.cumsum(widths + gap)
     columns = {"layer": layers, "left": (right - widths)[layers], "right": right[layers], "sign": sign}
     return pd.DataFrame(columns | {"y": [layout.height[name] for name in names], "text": texts}, names)
 
 
-def _edges(edges: pd.DataFrame, paths: list[Floats]) -> list[Mark]:
+def _draw_edges(edges: pd.DataFrame, paths: list[Floats], ax: Axes) -> None:
     """Dark where the data supports an edge, with a bar in place of the arrowhead where it is negative."""
     fitted = "padj" in edges
     supported = (edges["padj"] < 0.05).to_numpy() if fitted else np.ones(len(edges), bool)
     negative = supported & (edges["beta"] < 0).to_numpy() if fitted else ~supported
-    point = np.array([[0, -3.5], [_HEAD, 0], [0, 3.5]])
+    arrow = np.array([[0, -2.6], [_HEAD, 0], [0, 2.6]])
+    bar = np.array([[0, -4.5], [2, -4.5], [2, 4.5], [0, 4.5]])
     kinds = (
-        (~supported, "#b4bcc6", "Edge not significant", point),
-        (supported & ~negative, INK, "Positive edge" if fitted else "Edge", point),
-        (negative, BLUE, "Negative edge (bar)", boxes(0, 2.5, -6, 6)[0]),
+        (~supported, "#b4bcc6", "Edge not significant", arrow),
+        (supported & ~negative, INK, "Positive edge" if fitted else "Edge", arrow),
+        (negative, BLUE, "Negative edge (bar)", bar),
     )
-    marks: list[Mark] = []
     for chosen, colour, label, head in kinds:
-        if own := [path for path, wanted in zip(paths, chosen, strict=True) if wanted]:
-            marks += [Lines(own, colour, label, 1.3), Shapes(np.array([path[-1] + head for path in own]), colour)]
-    return marks
+        own = [path for path, wanted in zip(paths, chosen, strict=True) if wanted]
+        if own:
+            ax.plot(*_one_line(own), color=colour, linewidth=1, label=label)
+            ax.add_collection(PolyCollection([path[-1] + head for path in own], color=colour, linewidth=0, zorder=2))
+
+
+def _one_line(paths: list[Floats]) -> Floats:
+    """The x and y of several paths, with a gap after each."""
+    return np.vstack([np.vstack([path, [np.nan, np.nan]]) for path in paths]).T
 
 
 def _route(stops: list[tuple[float, ...]]) -> Floats:
@@ -120,6 +137,6 @@ def _bow(ends: pd.DataFrame) -> Floats:
     y = first.y + (second.y - first.y) * steps + _HALF_HEIGHT
     if first.layer != second.layer:
         x = first.right + (second.left - first.right) * steps
-        return np.column_stack([x, y + np.sin(np.pi * steps) * (4 + (x[-1] - x[0]) / 16)])
-    depth = min(14 + abs(second.y - first.y) / 10, _GAPS[0]) * np.sin(np.pi * steps) ** 0.6
+        return np.column_stack([x, y + np.sin(np.pi * steps) * (3 + (x[-1] - x[0]) / 16)])
+    depth = min(10 + abs(second.y - first.y) / 10, _GAPS[0]) * np.sin(np.pi * steps) ** 0.6
     return np.column_stack([first.right + depth if first.layer else first.left - depth, y])

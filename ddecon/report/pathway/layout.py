@@ -7,16 +7,16 @@ from itertools import pairwise
 import networkx as nx
 import numpy as np
 
-#: The height, in pixels, that a layer gives to a node, and to an edge that only passes.
-_NODE, _PASSING = 32.0, 9.0
+#: The height, in points, that a layer gives to a node, and to an edge that only passes.
+_NODE, _PASSING = 24.0, 7.0
 _SWEEPS = 12
 
 Heights = dict[Hashable, float]
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Layers count from 0, and heights are pixels from the top."""
+class Placement:
+    """Layers count from 0, and heights are points from the top."""
 
     layer: dict[Hashable, int]
     height: Heights
@@ -24,7 +24,7 @@ class Layout:
     """For each edge, its source, the places that it passes, and its target."""
 
 
-def layered(nodes: Sequence[str], edges: Sequence[tuple[str, str]]) -> Layout:
+def layered(nodes: Sequence[str], edges: Sequence[tuple[str, str]]) -> Placement:
     """Lay out a DAG. Nodes with no edge fill the emptiest layers."""
     dag = nx.DiGraph(list(edges))
     generations = list(nx.topological_generations(dag))
@@ -51,14 +51,14 @@ def layered(nodes: Sequence[str], edges: Sequence[tuple[str, str]]) -> Layout:
         height[node] = ends[layer[node]] + _NODE
         columns[layer[node]].append(node)
     top = min(height.values()) - _NODE / 2
-    return Layout(layer, {place: value - top for place, value in height.items()}, routes)
+    return Placement(layer, {place: value - top for place, value in height.items()}, routes)
 
 
 def _untangled(columns: list[list[Hashable]], links: nx.Graph, layer: dict[Hashable, int]) -> Heights:
     """Sweep to and fro, moving each place towards its neighbours. Keep the sweep that crosses least."""
     height: Heights = {}
     for column in columns:
-        height |= _spread(dict.fromkeys(column, 0.0))
+        height |= _separated(dict.fromkeys(column, 0.0))
     tried = []
     for sweep in range(_SWEEPS):
         step = -1 if sweep % 2 else 1
@@ -68,12 +68,12 @@ def _untangled(columns: list[list[Hashable]], links: nx.Graph, layer: dict[Hasha
                 behind = [other for other in links[place] if layer[other] == layer[place] - step]
                 near = behind if behind and sweep < _SWEEPS - 4 else list(links[place])
                 wanted[place] = sum(height[other] for other in near) / len(near)
-            height |= _spread(wanted)
+            height |= _separated(wanted)
         tried.append((_crossings(links, layer, height), -sweep, dict(height)))
     return min(tried)[2]
 
 
-def _spread(wanted: Heights) -> Heights:
+def _separated(wanted: Heights) -> Heights:
     """The heights nearest to those wanted that keep their order and leave each place its room."""
     places = sorted(wanted, key=wanted.__getitem__)
     room = [_NODE if isinstance(place, str) else _PASSING for place in places]

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
 from ddecon.arrays import Floats
 from ddecon.network.sem import Model
-from ddecon.report.chart import Axis, Chart, Mark, Shapes
-from ddecon.report.colours import AFTER, BEFORE, INK, SIGNED
-from ddecon.report.marks import boxes, cells, guide, histograms
+from ddecon.report.colours import AFTER, BEFORE, SIGNED
+from ddecon.report.drawing import Size, describe, guide, heat_map, histograms, swatches
+from ddecon.report.words import shortened
 
 #: In a heat map.
 _MOST_NODES = 28
@@ -17,14 +18,14 @@ _STEPS = (-0.5, -0.3, -0.15, -0.05, 0.05, 0.15, 0.3, 0.5)
 
 
 @dataclass(frozen=True)
-class Index:
+class FitIndex:
     """A measure of misfit, and the value below which a fit is usually called good."""
 
     name: str
     cutoff: float
 
 
-INDICES = {"srmr": Index("SRMR", 0.08), "rmsea": Index("RMSEA", 0.06), "ratio": Index("Deviance / df", 2)}
+INDICES = {"srmr": FitIndex("SRMR", 0.08), "rmsea": FitIndex("RMSEA", 0.06), "ratio": FitIndex("Deviance / df", 2)}
 
 
 def index_values(model: Model) -> dict[str, float]:
@@ -37,55 +38,51 @@ def index_values(model: Model) -> dict[str, float]:
     }
 
 
-def indices(model: Model, before: Model | None) -> Chart:
+def indices(model: Model, before: Model | None, ax: Axes) -> None:
     """Each index as a multiple of its cut-off."""
     fits = [(before, BEFORE, "Before"), (model, AFTER, "After")] if before else [(model, AFTER, "")]
     cutoffs = np.array([index.cutoff for index in INDICES.values()])
     x, width = np.arange(len(INDICES)), 0.6 / len(fits)
-    marks: list[Mark] = []
-    heights = [np.nan_to_num(list(index_values(fit).values())) / cutoffs for fit, *_ in fits]
-    for place, (_, colour, label) in enumerate(fits):
-        left = x - 0.3 + place * width
-        marks.append(Shapes(boxes(left + 0.01, left + width - 0.01, 0, heights[place]), colour, label))
-    marks.append(guide([-0.5, len(x) - 0.5], [1, 1], "Usual cut-off", INK))
-    names = [
-        index.name if heights[-1][i] or not i else f"{index.name}: n/a" for i, index in enumerate(INDICES.values())
-    ]
-    return Chart(
-        "Fit indices (lower is better)", Axis.of(names), Axis.around("Multiple of the cut-off", 0, 1.2, heights), marks
-    )
+    for place, (fit, colour, label) in enumerate(fits):
+        heights = np.nan_to_num(list(index_values(fit).values())) / cutoffs
+        ax.bar(x - 0.3 + (place + 0.5) * width, heights, width - 0.02, color=colour, label=label)
+    guide(ax, [-0.5, len(x) - 0.5], [1, 1], "Usual cut-off")
+    values = index_values(model)
+    ax.set_xticks(x, [index.name + ("" if np.isfinite(values[key]) else ": n/a") for key, index in INDICES.items()])
+    ax.set(xlim=(-0.5, len(x) - 0.5), ylim=(0, max(1.2, ax.get_ylim()[1])))
+    describe(ax, "Fit indices (lower is better)", ylabel="Multiple of the cut-off")
 
 
-def spread(model: Model, before: Model | None) -> Chart:
+def residuals(model: Model, before: Model | None, ax: Axes) -> None:
     """The residual correlations of all pairs."""
-    after, earlier = _pairs(model), _pairs(before) if before else None
-    reach = max(0.1, *(np.abs(values).max(initial=0) for values in (after, after if earlier is None else earlier)))
+    pairs = [_pairs(fit) for fit in (model, before) if fit]
+    reach = max(np.abs(values).max(initial=0.1) for values in pairs)
     edges = np.linspace(-reach, reach, 26)
-    shares = [None if v is None else 100 * np.histogram(v, edges)[0] / len(v) for v in (earlier, after)]
-    y = Axis.around("Pairs of nodes (%)", 0, *(share for share in shares if share is not None))
-    marks = histograms(edges, shares[0], np.asarray(shares[1]), "After" if before else "")
-    return Chart("Residual correlations", Axis.around("Observed less implied correlation", edges), y, marks)
+    shares = [100 * np.histogram(values, edges)[0] / max(1, len(values)) for values in pairs]
+    histograms(ax, edges, (shares[1] if before else None, shares[0]), ("Before", "After" if before else ""))
+    describe(ax, "Residual correlations", "Observed less implied correlation", "Pairs of nodes (%)")
 
 
 def worst_nodes(model: Model, other: Model) -> pd.Index:
     """The nodes of both that the first explains least, in an order that keeps the related together."""
     shared = model.residuals.index.intersection(other.residuals.index, sort=False)
-    residuals = model.residuals.loc[shared, shared]
-    values = residuals.to_numpy()
+    values = model.residuals.loc[shared, shared].to_numpy()
     if len(values) < 2:
         return shared
     kept = np.sort(np.argsort(-np.einsum("ij,ij->i", values, values))[:_MOST_NODES])
     vectors = np.linalg.eigh(values[np.ix_(kept, kept)])[1]
-    return residuals.index[kept[np.argsort(np.arctan2(vectors[:, -2], vectors[:, -1]))]]
+    return shared[kept[np.argsort(np.arctan2(vectors[:, -2], vectors[:, -1]))]]
 
 
-def residual_map(title: str, model: Model, nodes: pd.Index) -> Chart:
+def residual_map(title: str, model: Model, nodes: pd.Index, ax: Axes) -> Size:
     """Observed less implied correlations, on a scale that is the same for every model."""
     levels = np.digitize(model.residuals.loc[nodes, nodes].to_numpy(), _STEPS)
     labels = ["< −0.5", "", "< −0.15", "", "within ±0.05", "", "> 0.15", "", "> 0.5"]
-    side = len(nodes) * float(np.clip(360 / max(1, len(nodes)), 13, 36))
-    axes = Axis.of(list(nodes), most=12), Axis.of(list(nodes), downward=True, most=12)
-    return Chart(title, *axes, cells(levels, SIGNED, labels, gap=0.06), (side, side))
+    side = len(nodes) * float(np.clip(270 / len(nodes), 10, 27))
+    names = [shortened(node, 12) for node in nodes]
+    heat_map(ax, levels, SIGNED, (names, names), side)
+    describe(ax, title, keys=swatches(SIGNED, labels))
+    return side, side
 
 
 def _pairs(model: Model) -> Floats:

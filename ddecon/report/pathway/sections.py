@@ -1,11 +1,12 @@
 """The report on `dsep`, `sembap` or `sem`."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import pandas as pd
 
 from ddecon.report.citations import paragraph
-from ddecon.report.page import Figure, Part, Report, Section, Table
+from ddecon.report.page import Content, Panels, Report, Section, Table
 from ddecon.report.pathway import findings, graph, methods, quality
 from ddecon.report.pathway.analysis import Analysis
 from ddecon.report.words import counted, joined, number
@@ -32,7 +33,7 @@ def pathway_report(analysis: Analysis, versions: Mapping[str, str]) -> Report:
     )
 
 
-def _pathway(analysis: Analysis) -> Iterator[Part]:
+def _pathway(analysis: Analysis) -> Iterator[Content]:
     caption = "Causes are on the left of their effects."
     whole = graph.is_small(analysis)
     if not whole:
@@ -49,13 +50,13 @@ def _pathway(analysis: Analysis) -> Iterator[Part]:
         caption += " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction too."
     if len(analysis.bowfree) > graph.MOST_BOWFREE or (len(analysis.bowfree) and not whole):
         caption += f" Of {len(analysis.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
-    yield Figure([graph.pathway(analysis)], caption)
+    yield Panels([partial(graph.pathway, analysis)], caption)
     if analysis.model and len(analysis.edges) and not whole:
         columns = {"source": "From", "target": "To", "beta": "Coefficient", **_TESTS, "se": "SE"}
         yield Table.of(_top(analysis.edges, "t"), columns, "The best-supported edges, on standardised data.")
 
 
-def _fit(analysis: Analysis) -> Iterator[Part]:
+def _fit(analysis: Analysis) -> Iterator[Content]:
     model, before = analysis.model, analysis.unadjusted
     if not model:
         return
@@ -71,8 +72,8 @@ def _fit(analysis: Analysis) -> Iterator[Part]:
     yield Table(columns, caption + (singular if "–" in columns[list(fits)[-1]] else ""))
     kept = len(model.residuals)
     part = f" Shown are those among the {kept:,} nodes that fit worst." if kept < len(analysis.nodes) else ""
-    yield Figure(
-        [quality.indices(model, before), quality.spread(model, before)],
+    yield Panels(
+        [partial(quality.indices, model, before), partial(quality.residuals, model, before)],
         "A residual correlation is what is observed for two nodes less what the fitted pathway implies. "
         "In a good fit they crowd around zero, and SRMR is their root mean square." + part,
     )
@@ -80,16 +81,16 @@ def _fit(analysis: Analysis) -> Iterator[Part]:
     if len(nodes) < 2:
         return
     which = "all nodes" if len(nodes) == len(analysis.nodes) else f"the {len(nodes)} nodes that had the largest"
-    yield Figure(
+    yield Panels(
         [
-            quality.residual_map(name if before else "Residual correlations by node", fit, nodes)
+            partial(quality.residual_map, name if before else "Residual correlations by node", fit, nodes)
             for name, fit in fits.items()
         ],
         f"Residual correlations of {which}. A block of one colour is a set of nodes with a hidden common cause.",
     )
 
 
-def _groups(analysis: Analysis) -> Iterator[Part]:
+def _groups(analysis: Analysis) -> Iterator[Content]:
     if "t" not in analysis.nodes:
         return
     facts, nodes = analysis.facts, analysis.nodes
@@ -109,7 +110,7 @@ def _groups(analysis: Analysis) -> Iterator[Part]:
         yield "No edge's coefficient differs between the groups, after correction."
 
 
-def _bowfree(analysis: Analysis) -> Iterator[Part]:
+def _bowfree(analysis: Analysis) -> Iterator[Content]:
     if not len(analysis.bowfree):
         return
     hubs = analysis.degrees[analysis.degrees > 0].nlargest(5)
@@ -123,7 +124,7 @@ def _bowfree(analysis: Analysis) -> Iterator[Part]:
     yield Table.of(analysis.strongest(_ROWS), columns, caption)
 
 
-def _edits(analysis: Analysis) -> Iterator[Part]:
+def _edits(analysis: Analysis) -> Iterator[Content]:
     table = analysis.edits.table()
     if not len(table):
         yield "None: the graph is acyclic, and the matrix has all of its nodes."
