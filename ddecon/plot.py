@@ -318,10 +318,11 @@ def pathway(model: "Model", bap: "Bap | None" = None, *, ax: Axes | None = None)
     >>> ddecon.plot.pathway(model).get_title("left")
     'The pathway'
     """
+    from ddecon.network.results import PathwayResults
     from ddecon.report.pathway import graph
-    from ddecon.report.pathway.analysis import Analysis
 
-    return _draw(partial(graph.pathway, Analysis(model.edits, (bap or model).covariances, model=model)), ax)
+    results = PathwayResults(None, model.edits, (bap or model).covariances, model=model)
+    return _draw(partial(graph.pathway, results), ax)
 
 
 def indices(model: "Model", before: "Model | None" = None, *, ax: Axes | None = None) -> Axes:

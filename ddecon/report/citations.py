@@ -23,23 +23,14 @@ WORKS = {
     "in recursive linear models with correlated errors. J Mach Learn Res 10, 2329–2348.",
     "Friedman et al. 2008": "Friedman J, Hastie T, Tibshirani R (2008). Sparse inverse covariance estimation "
     "with the graphical lasso. Biostatistics 9, 432–441.",
-    "Gagnon-Bartsch et al. 2013": "Gagnon-Bartsch JA, Jacob L, Speed TP (2013). Removing unwanted variation "
-    "from high dimensional data with negative controls. Technical report 820, Department of Statistics, "
-    "University of California, Berkeley.",
     "Grassi and Tarantino 2024": "Grassi M, Tarantino B (2024). SEMbap: bow-free covariance search and data "
     "de-correlation. PLoS Comput Biol 20, e1012448.",
     "Hu and Bentler 1999": "Hu L, Bentler PM (1999). Cutoff criteria for fit indexes in covariance structure "
     "analysis: conventional criteria versus new alternatives. Struct Equ Modeling 6, 1–55.",
     "Jiang et al. 2013": "Jiang B, Ding C, Luo B, Tang J (2013). Graph-Laplacian PCA: closed-form solution "
     "and robustness. IEEE Conference on Computer Vision and Pattern Recognition, 3492–3498.",
-    "Lee et al. 2017": "Lee S, Sun W, Wright FA, Zou F (2017). An improved and explicit surrogate variable "
-    "analysis procedure by coefficient adjustment. Biometrika 104, 303–316.",
     "Leek 2011": "Leek JT (2011). Asymptotic conditional singular value decomposition for high-dimensional "
     "genomic data. Biometrics 67, 344–352.",
-    "Leek and Storey 2007": "Leek JT, Storey JD (2007). Capturing heterogeneity in gene expression studies "
-    "by surrogate variable analysis. PLoS Genet 3, e161.",
-    "Leek and Storey 2008": "Leek JT, Storey JD (2008). A general framework for multiple testing dependence. "
-    "Proc Natl Acad Sci USA 105, 18718–18723.",
     "Onatski 2010": "Onatski A (2010). Determining the number of factors from empirical distribution of "
     "eigenvalues. Rev Econ Stat 92, 1004–1016.",
     "Robinson and Oshlack 2010": "Robinson MD, Oshlack A (2010). A scaling normalization method for "
@@ -50,10 +41,6 @@ WORKS = {
     "graphs. Struct Equ Modeling 7, 206–218.",
     "Smyth 2004": "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential "
     "expression in microarray experiments. Stat Appl Genet Mol Biol 3, 3.",
-    "Sun et al. 2012": "Sun Y, Zhang NR, Owen AB (2012). Multiple hypothesis testing adjusted for latent "
-    "variables, with an application to the AGEMAP gene expression data. Ann Appl Stat 6, 1664–1688.",
-    "Wang et al. 2017": "Wang J, Zhao Q, Hastie T, Owen AB (2017). Confounder adjustment in multiple "
-    "hypothesis testing. Ann Stat 45, 1863–1894.",
 }
 
 TRANSFORMS = {
@@ -65,9 +52,9 @@ TRANSFORMS = {
 _LIBRARIES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "dask": "Dask"}
 
 
-def paragraph(sentences: Iterable[str], versions: Mapping[str, str]) -> tuple[str, list[str]]:
-    """A methods paragraph that ends with the software, and the works that it cites."""
+def paragraph(sentences: Iterable[str], versions: Mapping[str, str], works: Mapping[str, str]) -> tuple[str, list[str]]:
+    """A methods paragraph that ends with the software, and the works that it cites, of `WORKS` and a method's own."""
     libraries = joined(f"{name} {versions[key]}" for key, name in _LIBRARIES.items() if key in versions)
     software = f"ddecon {versions['ddecon']}" + (f" ({libraries})" if libraries else "")
     text = " ".join([*filter(None, sentences), f"The analysis was run with {software}."])
-    return text, [work for words, work in WORKS.items() if words in text]
+    return text, sorted(work for words, work in {**WORKS, **works}.items() if words in text)

@@ -48,3 +48,8 @@ def shortened(name: object, most: int = 26) -> str:
     """A name on one line, cut in the middle if it is long, since IDs often differ only at one end."""
     text = " ".join(str(name).split())
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def level_name(level: object) -> str:
+    """A level as the sample table had it: plate 3, not 3.0."""
+    return f"{level:.15g}" if isinstance(level, float) else str(level)

@@ -9,7 +9,6 @@ import xarray as xr
 
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import stage
-from ddecon.errors import InputError
 from ddecon.workflow.record import versions
 from ddecon.workflow.run import Run
 
@@ -22,19 +21,35 @@ log = logging.getLogger(__name__)
 def make_report(result: Any, y: xr.DataArray | None = None) -> "Report":
     """The report that the commands write as report.html.
 
-    Args:
-        result: What `fit`, `sembap`, `sem` or `open_result` returned.
-        y: For a fit, its matrix. The samples' components, outliers and hits against the count need it.
+    Parameters
+    ----------
+    result
+        What `fit`, `sembap`, `sem` or `open_result` returned.
+    y : xarray.DataArray, optional
+        For a fit, its matrix. The samples' components, outliers and hits against the count need it.
 
-    Returns:
-        A report that shows in a notebook and prints as its summary, with `save(path)` and `methods`.
+    Returns
+    -------
+    Report
+        It shows in a notebook and prints as its summary, and has `save(path)`, `methods` and `references`.
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> report = ddecon.make_report(ddecon.fit(y, "x"), y)
+    >>> report.title
+    'Features that respond to x'
     """
     with blas_threads(1):
         if isinstance(result, xr.Dataset):
             from ddecon.report.fit.sections import fit_report
 
             return fit_report(result, y, _versions(result))
-        return _pathway_report(result)
+        from ddecon.network.results import as_results
+        from ddecon.report.pathway.sections import pathway_report
+
+        return pathway_report(as_results(result), versions())
 
 
 def write_report(run: Run, result: Any, y: xr.DataArray | None = None) -> None:
@@ -54,22 +69,6 @@ def _versions(fit: xr.Dataset) -> dict[str, str]:
     own = versions()
     made_by = fit.attrs.get("version", own["ddecon"])
     return own if made_by == own["ddecon"] else {"ddecon": made_by}
-
-
-def _pathway_report(result: Any) -> "Report":
-    from ddecon.network.sem import Model
-    from ddecon.network.sembap import Bap
-    from ddecon.report.pathway.analysis import Analysis
-    from ddecon.report.pathway.sections import pathway_report
-    from ddecon.workflow.pathway import with_models
-    from ddecon.workflow.pathway_files import PathwayResults
-
-    if isinstance(result, Model):
-        return pathway_report(Analysis(result.edits, result.covariances, model=result), versions())
-    result = with_models(result) if isinstance(result, Bap) else result
-    if not isinstance(result, PathwayResults):
-        raise InputError(f"Expected a result of fit, sembap, sem or open_result, not {type(result).__name__}.")
-    return pathway_report(Analysis(**vars(result)), versions())
 
 
 def _provenance(record: Mapping[str, Any]) -> dict[str, str]:

@@ -12,10 +12,9 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import ddecon
-from ddecon.factors.count import ESTIMATORS
-from ddecon.factors.methods.registry import METHODS
 from ddecon.io.chunks import StoredMatrix
 from ddecon.io.store import write_matrix
+from ddecon.options.methods import ESTIMATORS, METHODS
 from ddecon.report.fit.evidence import Evidence
 from tests.factors.helpers import study
 from tests.report.helpers import MARKUP, MATHS, charts, cohort, curve, mark, sound

@@ -49,6 +49,26 @@ def primary_covariates(fit: xr.Dataset) -> list[str]:
     return [name for name in likely if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula)]
 
 
+def references(fit: xr.Dataset) -> dict[str, object]:
+    """The reference level of each categorical column of the design, the primary first.
+
+    A column of two numbers counts as one, with the smaller as its reference.
+    """
+    table, design = known_covariates(fit), fit["design"].to_numpy()
+    columns = fit.indexes["column"]
+    found: dict[str, object] = {}
+    for column in columns[np.argsort(~fit["is_primary"].to_numpy(), kind="stable")]:
+        name, coded, _ = column.partition("[T.")
+        if name in found or name not in table:
+            continue
+        if coded:
+            own = columns.str.startswith(f"{name}[T.") & ~columns.str.contains("]:", regex=False)
+            found[name] = table[name][~design[:, own].any(axis=1)].iloc[0]
+        elif table[name].nunique() == 2:
+            found[name] = table[name].min()
+    return found
+
+
 def associations(fit: xr.Dataset) -> Associations:
     """Regress each factor on each covariate, over the samples that have it.
 

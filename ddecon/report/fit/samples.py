@@ -13,7 +13,7 @@ from ddecon.report.colours import BLUE, CATEGORIES, FAINT, INK, ORDERED, STRENGT
 from ddecon.report.drawing import NAME_STYLE, Size, describe, heat_map, points, swatches, thinned
 from ddecon.report.fit.covariates import Associations, known_covariates
 from ddecon.report.fit.evidence import Evidence
-from ddecon.report.words import number, shortened
+from ddecon.report.words import level_name, number, shortened
 
 _MARKERS = ("o", "^", "s", "D")
 #: More samples than this are thinned, and do not give their names.
@@ -77,7 +77,7 @@ def _groups(covariate: pd.Series, categorical: bool) -> list[tuple[str, str, Boo
         commonest = covariate.value_counts().loc[lambda counts: counts > 0].index[: len(CATEGORIES)]
         levels = commonest.sort_values(key=None if covariate.dtype.kind in "fiu" else lambda level: level.astype(str))
         groups = [
-            (shortened(f"{level:.15g}" if isinstance(level, float) else level), colour, covariate == level)
+            (shortened(level_name(level)), colour, covariate == level)
             for level, colour in zip(levels, CATEGORIES, strict=False)
         ]
     else:

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ddecon.kernels.multitest import ALPHA
+from ddecon.options.methods import METHODS
 from ddecon.prepare.matrix import feature_table
 from ddecon.report.citations import paragraph
 from ddecon.report.drawing import Panel
@@ -36,7 +37,7 @@ def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, s
         findings.findings(evidence),
         findings.attention(evidence),
         [section for section in sections if section.parts],
-        *paragraph(methods.sentences(evidence), versions),
+        *paragraph(methods.sentences(evidence), versions, METHODS[fit.attrs["method"]].citations),
     )
 
 

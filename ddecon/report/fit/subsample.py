@@ -16,10 +16,10 @@ from ddecon.engine.blocks import take_rows
 from ddecon.engine.context import quietly, using
 from ddecon.engine.source import source_of
 from ddecon.errors import InputError, listed
-from ddecon.factors.methods.registry import METHODS
 from ddecon.factors.sweep import sweep
 from ddecon.kernels.eigen import Krylov, fix_signs
 from ddecon.kernels.regression import project_out
+from ddecon.options.methods import METHODS
 from ddecon.prepare.matrix import as_matrix, take_samples
 from ddecon.prepare.transform import transformed
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ddecon.report.pathway.analysis import Analysis
+from ddecon.network.results import PathwayResults
 from ddecon.report.pathway.quality import INDICES
 from ddecon.report.words import counted, joined, probability, tallied
 
@@ -13,18 +13,18 @@ _KEPT = 0.5
 _FEWEST_PERTURBED = 6
 
 
-def findings(analysis: Analysis) -> list[str]:
+def findings(results: PathwayResults) -> list[str]:
     """What was run on how much, what was left out, and what was found."""
-    paragraphs = (_run(analysis), _confounding(analysis), _fit(analysis))
+    paragraphs = (_run(results), _confounding(results), _fit(results))
     return list(filter(None, map(" ".join, paragraphs)))
 
 
-def attention(analysis: Analysis) -> list[str]:
+def attention(results: PathwayResults) -> list[str]:
     """What may make the result wrong."""
-    facts, lines = analysis.facts, list(_misfit(analysis))
-    if len(analysis.nodes) < _KEPT * (whole := len(analysis.nodes) + len(analysis.edits.nodes)):
+    facts, lines = results.facts, list(_misfit(results))
+    if len(results.nodes) < _KEPT * (whole := len(results.nodes) + len(results.edits.nodes)):
         lines.append(
-            f"Only {len(analysis.nodes):,} of the graph's {whole:,} nodes could be used. Check that it has "
+            f"Only {len(results.nodes):,} of the graph's {whole:,} nodes could be used. Check that it has "
             "the matrix's kind of ID: a node that is missing acts as a hidden confounder of its children."
         )
     if facts.get("skipped", 0) > _KEPT * facts.get("pairs", 0):
@@ -39,14 +39,14 @@ def attention(analysis: Analysis) -> list[str]:
     return lines
 
 
-def _run(analysis: Analysis) -> Iterator[str]:
-    facts, edits = analysis.facts, analysis.edits
-    graph = f"a pathway of {counted(len(analysis.nodes), 'node')} and {counted(len(analysis.edges), 'edge')}"
+def _run(results: PathwayResults) -> Iterator[str]:
+    facts, edits = results.facts, results.edits
+    graph = f"a pathway of {counted(len(results.nodes), 'node')} and {counted(len(results.edges), 'edge')}"
     data = f" {counted(facts['samples'], 'sample')}" if "samples" in facts else " the data"
-    if analysis.bap:
+    if results.bap:
         yield f"ddecon adjusted{data} for hidden confounding in {graph}, with the method “{facts['method']}”."
     else:
-        yield f"ddecon fitted {graph} to{data}." if analysis.model else f"ddecon tested {graph} against{data}."
+        yield f"ddecon fitted {graph} to{data}." if results.model else f"ddecon tested {graph} against{data}."
     lost = [
         f"{counted(len(rows), kind)} ({tallied(rows['reason'].value_counts())})"
         for kind, rows in edits.table().groupby("kind", sort=False)
@@ -54,8 +54,8 @@ def _run(analysis: Analysis) -> Iterator[str]:
     yield f"It left out {joined(lost)}." if lost else "The whole graph could be used."
 
 
-def _confounding(analysis: Analysis) -> Iterator[str]:
-    facts, found = analysis.facts, len(analysis.bowfree)
+def _confounding(results: PathwayResults) -> Iterator[str]:
+    facts, found = results.facts, len(results.bowfree)
     if "tested" in facts:
         some = f"{found:,} are" if found > 1 else "one is" if found else "none is"
         yield (
@@ -70,8 +70,8 @@ def _confounding(analysis: Analysis) -> Iterator[str]:
         yield f"The method used {counted(facts['factors'], 'hidden factor')}."
 
 
-def _fit(analysis: Analysis) -> Iterator[str]:
-    model, before = analysis.model, analysis.unadjusted
+def _fit(results: PathwayResults) -> Iterator[str]:
+    model, before = results.model, results.unadjusted
     if not model:
         return
     was = f" ({before.indices['srmr']:.3f} before)" if before else ""
@@ -79,11 +79,11 @@ def _fit(analysis: Analysis) -> Iterator[str]:
         f"The typical unexplained correlation (SRMR) is {model.indices['srmr']:.3f}{was}; below "
         f"{INDICES['srmr'].cutoff} is usually called a good fit."
     )
-    if len(edges := analysis.edges):
+    if len(edges := results.edges):
         was = f" ({np.sum(before.edges['padj'] < 0.05):,} before)" if before else ""
         yield f"The data supports {np.sum(edges['padj'] < 0.05):,} of the {counted(len(edges), 'edge')}{was}."
     if "vcountP" in model.indices:
-        facts, count = analysis.facts, model.indices["vcountP"]
+        facts, count = results.facts, model.indices["vcountP"]
         was = f" ({before.indices['vcountP']:,} before)" if before else ""
         yield (
             f"Between {facts['group']} = {facts['case']} and {facts['control']}, there is a difference in "
@@ -93,12 +93,12 @@ def _fit(analysis: Analysis) -> Iterator[str]:
         )
 
 
-def _misfit(analysis: Analysis) -> Iterator[str]:
-    model, before = analysis.model, analysis.unadjusted
+def _misfit(results: PathwayResults) -> Iterator[str]:
+    model, before = results.model, results.unadjusted
     if not model:
         return
     if (srmr := model.indices["srmr"]) > INDICES["srmr"].cutoff:
-        remedy = "Compare other methods, or revise the graph." if analysis.bap else "Try “ddecon sembap”."
+        remedy = "Compare other methods, or revise the graph." if results.bap else "Try “ddecon sembap”."
         yield (
             f"The fit misses the usual cut-off (SRMR {srmr:.3f}), so hidden causes or missing edges may "
             f"bias its estimates. {remedy}"
@@ -113,7 +113,7 @@ def _misfit(analysis: Analysis) -> Iterator[str]:
             "removed biology."
         )
     if before and "t" in model.nodes:
-        now, then = analysis.nodes, before.nodes.set_index("node").reindex(analysis.nodes.index)
+        now, then = results.nodes, before.nodes.set_index("node").reindex(results.nodes.index)
         if len(turned := now.index[(now["padj"] < 0.05) & (now["beta"] * then["beta"] < 0)]):
             yield (
                 f"The shift of {joined(turned)} is significant but had the other sign before. Such a result "

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from ddecon.arrays import Floats
+from ddecon.network.results import PathwayResults
 from ddecon.report.colours import BLUE, GREY, INK, PALE_BLUE, PALE_RED, PURPLE, RED, WHITE
 from ddecon.report.drawing import NAME_STYLE, Size, describe, points, text_width
-from ddecon.report.pathway.analysis import Analysis
 from ddecon.report.pathway.layout import Placement, layered
 from ddecon.report.words import shortened
 
@@ -23,17 +23,17 @@ _WIDTH, _GAPS, _HALF_HEIGHT, _HEAD = 675, (30, 98), 7.5, 5
 _STEPS = np.linspace(0, 1, 13)
 
 
-def is_small(analysis: Analysis) -> bool:
+def is_small(results: PathwayResults) -> bool:
     """Whether the pathway can be read if it is drawn whole."""
-    return len(analysis.nodes) <= _WHOLE[0] and len(analysis.edges) <= _WHOLE[1]
+    return len(results.nodes) <= _WHOLE[0] and len(results.edges) <= _WHOLE[1]
 
 
-def drawn_part(analysis: Analysis) -> tuple[pd.Index, pd.DataFrame]:
+def drawn_part(results: PathwayResults) -> tuple[pd.Index, pd.DataFrame]:
     """The nodes and edges to draw. A part has strong edges whose ends are perturbed or confounded."""
-    nodes, edges = analysis.nodes, analysis.edges
-    if is_small(analysis):
+    nodes, edges = results.nodes, results.edges
+    if is_small(results):
         return nodes.index, edges
-    interest = (nodes["t"].abs() if "t" in nodes else analysis.degrees).fillna(0).rank(pct=True)
+    interest = (nodes["t"].abs() if "t" in nodes else results.degrees).fillna(0).rank(pct=True)
     score = interest[edges["source"]].to_numpy() + interest[edges["target"]].to_numpy()
     if "t" in edges:
         score += edges["t"].abs().fillna(0).rank(pct=True).to_numpy() + (edges["padj"] < 0.05).to_numpy()
@@ -43,23 +43,23 @@ def drawn_part(analysis: Analysis) -> tuple[pd.Index, pd.DataFrame]:
     return names if len(names) else interest.nlargest(_PART[0]).index, best
 
 
-def pathway(analysis: Analysis, ax: Axes) -> Size:
+def pathway(results: PathwayResults, ax: Axes) -> Size:
     """Causes on the left, effects on the right."""
-    names, edges = drawn_part(analysis)
+    names, edges = drawn_part(results)
     layout = layered(list(names), list(zip(edges["source"], edges["target"], strict=True)))
-    nodes = _nodes(analysis, names, layout)
+    nodes = _nodes(results, names, layout)
     sides = nodes.groupby("layer")[["left", "right"]].first().T.to_dict("list")
     paths = [
         _route([(*sides[layout.layer[place]], layout.height[place]) for place in route]) for route in layout.routes
     ]
-    pairs = analysis.strongest(MOST_BOWFREE, names)
+    pairs = results.strongest(MOST_BOWFREE, names)
     bows = [_bow(nodes.loc[[a, b]]) for a, b in zip(pairs["a"], pairs["b"], strict=True)]
     if bows:
         ax.plot(*_one_line(bows), color=PURPLE, linewidth=0.8, linestyle="--", label="Bow-free edge")
         ends = np.vstack([bow[[0, -1]] for bow in bows])
         points(ax, ends[:, 0], ends[:, 1], PURPLE, zorder=4)
     _draw_edges(edges, paths, ax)
-    case = shortened(f"{analysis.facts.get('group')} = {analysis.facts.get('case')}")
+    case = shortened(f"{results.facts.get('group')} = {results.facts.get('case')}")
     kinds = ((0, WHITE, GREY, ""), (1, PALE_RED, RED, f"▲ Up in {case}"), (-1, PALE_BLUE, BLUE, "▼ Down"))
     for sign, fill, outline, label in kinds:
         own = nodes[nodes["sign"] == sign]
@@ -76,13 +76,13 @@ def pathway(analysis: Analysis, ax: Axes) -> Size:
         ax.text((node.left + node.right) / 2, node.y, node.text, ha="center", va="center_baseline", **NAME_STYLE)
     extent = ax.dataLim.padded(3)
     ax.set(xlim=(extent.xmin, extent.xmax), ylim=(extent.ymax, extent.ymin), xticks=[], yticks=[], frame_on=False)
-    describe(ax, "The pathway" if is_small(analysis) else "The strongest part of the pathway")
+    describe(ax, "The pathway" if is_small(results) else "The strongest part of the pathway")
     return extent.width, extent.height
 
 
-def _nodes(analysis: Analysis, names: pd.Index, layout: Placement) -> pd.DataFrame:
+def _nodes(results: PathwayResults, names: pd.Index, layout: Placement) -> pd.DataFrame:
     """Each node's text, the sign of its shift, and its box. The boxes of a layer have one width."""
-    tests = analysis.nodes.loc[names].reindex(columns=["beta", "pvalue", "padj"])
+    tests = results.nodes.loc[names].reindex(columns=["beta", "pvalue", "padj"])
     sign = np.sign(tests["beta"]).where(tests["pvalue"] < 0.05, 0).to_numpy(int)
     arrows = [("", "▲", "▼")[way] * (1 + sure) for way, sure in zip(sign, tests["padj"] < 0.05, strict=True)]
     texts = [f"{shortened(name, 14)} {arrow}".strip() for name, arrow in zip(names, arrows, strict=True)]

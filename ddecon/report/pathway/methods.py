@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from ddecon.network.results import PathwayResults
 from ddecon.report.citations import TRANSFORMS
-from ddecon.report.pathway.analysis import Analysis
 from ddecon.report.words import counted
 
 _METHODS = {
@@ -30,13 +30,13 @@ _CORRECTIONS = {
 }
 
 
-def sentences(analysis: Analysis) -> Iterator[str]:
+def sentences(results: PathwayResults) -> Iterator[str]:
     """What was done, with the options that were in force."""
-    facts, edits, model = analysis.facts, analysis.edits, analysis.model
+    facts, edits, model = results.facts, results.edits, results.model
     lost = f", after leaving out {counted(len(edits.nodes), 'node')} and {counted(len(edits.edges), 'edge')}"
     yield (
-        f"The pathway was taken as a directed acyclic graph of {counted(len(analysis.nodes), 'node')} and "
-        f"{counted(len(analysis.edges), 'edge')}{lost if edits.nodes or edits.edges else ''}."
+        f"The pathway was taken as a directed acyclic graph of {counted(len(results.nodes), 'node')} and "
+        f"{counted(len(results.edges), 'edge')}{lost if edits.nodes or edits.edges else ''}."
     )
     yield TRANSFORMS.get(facts.get("transform", ""), "")
     if "tested" in facts:
@@ -46,9 +46,9 @@ def sentences(analysis: Analysis) -> Iterator[str]:
         yield (
             f"The partial correlations of {counted(facts['tested'], 'pair')} of non-adjacent nodes, given "
             f"{given}, were tested{null} (d-separation; Shipley 2000), which gave "
-            f"{counted(len(analysis.bowfree), 'bow-free edge')}{level}."
+            f"{counted(len(results.bowfree), 'bow-free edge')}{level}."
         )
-    if analysis.bap:
+    if results.bap:
         how = _METHODS[facts["method"]].format(**facts, latent=counted(facts.get("factors", 0), "latent variable"))
         within = f" The adjustment was estimated within the levels of {facts['group']}." if facts["group"] else ""
         yield f"Hidden confounding was allowed for as in SEMbap (Grassi and Tarantino 2024), by {how}.{within}"

@@ -5,59 +5,59 @@ from functools import partial
 
 import pandas as pd
 
+from ddecon.network.results import PathwayResults
 from ddecon.report.citations import paragraph
 from ddecon.report.page import Content, Panels, Report, Section, Table
 from ddecon.report.pathway import findings, graph, methods, quality
-from ddecon.report.pathway.analysis import Analysis
 from ddecon.report.words import counted, joined, number
 
 _ROWS, _MOST_EDITS = 12, 30
 _TESTS = {"padj": "Adjusted p", "pvalue": "P-value"}
 
 
-def pathway_report(analysis: Analysis, versions: Mapping[str, str]) -> Report:
+def pathway_report(results: PathwayResults, versions: Mapping[str, str]) -> Report:
     """A section for each thing that the analysis computed."""
     sections = [
-        Section("The pathway and the data", list(_pathway(analysis))),
-        Section("Does it fit?", list(_fit(analysis))),
-        Section("Where do the groups differ?", list(_groups(analysis))),
-        Section("Which pairs share a hidden cause?", list(_bowfree(analysis))),
-        Section("Edits to the graph", list(_edits(analysis))),
+        Section("The pathway and the data", list(_pathway(results))),
+        Section("Does it fit?", list(_fit(results))),
+        Section("Where do the groups differ?", list(_groups(results))),
+        Section("Which pairs share a hidden cause?", list(_bowfree(results))),
+        Section("Edits to the graph", list(_edits(results))),
     ]
     return Report(
         "Does the pathway explain the data?",
-        findings.findings(analysis),
-        findings.attention(analysis),
+        findings.findings(results),
+        findings.attention(results),
         [section for section in sections if section.parts],
-        *paragraph(methods.sentences(analysis), versions),
+        *paragraph(methods.sentences(results), versions, {}),
     )
 
 
-def _pathway(analysis: Analysis) -> Iterator[Content]:
+def _pathway(results: PathwayResults) -> Iterator[Content]:
     caption = "Causes are on the left of their effects."
-    whole = graph.is_small(analysis)
+    whole = graph.is_small(results)
     if not whole:
-        ends = "differ most between the groups" if "t" in analysis.nodes else "have the most bow-free edges"
+        ends = "differ most between the groups" if "t" in results.nodes else "have the most bow-free edges"
         yield (
-            f"With {counted(len(analysis.nodes), 'node')} and {counted(len(analysis.edges), 'edge')}, the "
-            f"pathway is too large to draw. This part favours {'strong ' if analysis.model else ''}edges "
+            f"With {counted(len(results.nodes), 'node')} and {counted(len(results.edges), 'edge')}, the "
+            f"pathway is too large to draw. This part favours {'strong ' if results.model else ''}edges "
             f"between nodes that {ends}. All of it is in the output folder's pathway.graphml, which "
             "Cytoscape opens."
         )
-    if analysis.model:
+    if results.model:
         caption += " An edge is significant if its adjusted p-value is below 0.05."
-    if "t" in analysis.nodes:
+    if "t" in results.nodes:
         caption += " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction too."
-    if len(analysis.bowfree) > graph.MOST_BOWFREE or (len(analysis.bowfree) and not whole):
-        caption += f" Of {len(analysis.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
-    yield Panels([partial(graph.pathway, analysis)], caption)
-    if analysis.model and len(analysis.edges) and not whole:
+    if len(results.bowfree) > graph.MOST_BOWFREE or (len(results.bowfree) and not whole):
+        caption += f" Of {len(results.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
+    yield Panels([partial(graph.pathway, results)], caption)
+    if results.model and len(results.edges) and not whole:
         columns = {"source": "From", "target": "To", "beta": "Coefficient", **_TESTS, "se": "SE"}
-        yield Table.of(_top(analysis.edges, "t"), columns, "The best-supported edges, on standardised data.")
+        yield Table.of(_top(results.edges, "t"), columns, "The best-supported edges, on standardised data.")
 
 
-def _fit(analysis: Analysis) -> Iterator[Content]:
-    model, before = analysis.model, analysis.unadjusted
+def _fit(results: PathwayResults) -> Iterator[Content]:
+    model, before = results.model, results.unadjusted
     if not model:
         return
     fits = {"Before": before, "After": model} if before else {"Value": model}
@@ -66,12 +66,12 @@ def _fit(analysis: Analysis) -> Iterator[Content]:
     columns["Usual cut-off"] = [f"below {index.cutoff:g}" for index in quality.INDICES.values()]
     sides = ""
     if before:
-        sides = " Before and after are without and with the " + ("adjustment." if analysis.bap else "bow-free edges.")
+        sides = " Before and after are without and with the " + ("adjustment." if results.bap else "bow-free edges.")
     singular = " A dash is an index that does not exist, as with more nodes than samples."
     caption = f"The cut-offs are conventions, not tests.{sides}"
     yield Table(columns, caption + (singular if "–" in columns[list(fits)[-1]] else ""))
     kept = len(model.residuals)
-    part = f" Shown are those among the {kept:,} nodes that fit worst." if kept < len(analysis.nodes) else ""
+    part = f" Shown are those among the {kept:,} nodes that fit worst." if kept < len(results.nodes) else ""
     yield Panels(
         [partial(quality.indices, model, before), partial(quality.residuals, model, before)],
         "A residual correlation is what is observed for two nodes less what the fitted pathway implies. "
@@ -80,7 +80,7 @@ def _fit(analysis: Analysis) -> Iterator[Content]:
     nodes = quality.worst_nodes(before or model, model)
     if len(nodes) < 2:
         return
-    which = "all nodes" if len(nodes) == len(analysis.nodes) else f"the {len(nodes)} nodes that had the largest"
+    which = "all nodes" if len(nodes) == len(results.nodes) else f"the {len(nodes)} nodes that had the largest"
     yield Panels(
         [
             partial(quality.residual_map, name if before else "Residual correlations by node", fit, nodes)
@@ -90,42 +90,42 @@ def _fit(analysis: Analysis) -> Iterator[Content]:
     )
 
 
-def _groups(analysis: Analysis) -> Iterator[Content]:
-    if "t" not in analysis.nodes:
+def _groups(results: PathwayResults) -> Iterator[Content]:
+    if "t" not in results.nodes:
         return
-    facts, nodes = analysis.facts, analysis.nodes
+    facts, nodes = results.facts, results.nodes
     columns = {"node": "Node", "beta": "Shift (SDs)", **_TESTS, "se": "SE"}
-    if analysis.unadjusted:
-        nodes = nodes.assign(before=analysis.unadjusted.nodes.set_index("node")["beta"])
+    if results.unadjusted:
+        nodes = nodes.assign(before=results.unadjusted.nodes.set_index("node")["beta"])
         columns["before"] = "Shift before"
     contrast = f"{facts['group']} = {facts['case']} against {facts['control']}"
     caption = f"The clearest shifts in nodes, given their parents: {contrast}."
     yield Table.of(_top(nodes.reset_index(), "t"), columns, caption)
-    if len(edges := analysis.edges[analysis.edges["difference_padj"] < 0.05]):
+    if len(edges := results.edges[results.edges["difference_padj"] < 0.05]):
         columns = {"source": "From", "target": "To", "beta_control": f"{facts['group']} = {facts['control']}"}
         columns |= {"beta_case": f"{facts['group']} = {facts['case']}", "difference_padj": "Adjusted p"}
         caption = f"Edges whose coefficient differs between the groups ({len(edges):,} in all)."
         yield Table.of(_top(edges, "difference_t"), columns, caption)
-    elif len(analysis.edges):
+    elif len(results.edges):
         yield "No edge's coefficient differs between the groups, after correction."
 
 
-def _bowfree(analysis: Analysis) -> Iterator[Content]:
-    if not len(analysis.bowfree):
+def _bowfree(results: PathwayResults) -> Iterator[Content]:
+    if not len(results.bowfree):
         return
-    hubs = analysis.degrees[analysis.degrees > 0].nlargest(5)
+    hubs = results.degrees[results.degrees > 0].nlargest(5)
     named = joined(f"{node} ({count:,})" for node, count in hubs.items())
     yield f"The nodes with the most bow-free edges are {named}."
     known = {"a": "Node", "b": "With", "r": "Correlation", "precision": "Precision", **_TESTS}
-    columns = {name: heading for name, heading in known.items() if name in analysis.bowfree}
+    columns = {name: heading for name, heading in known.items() if name in results.bowfree}
     if "r" in columns:
         columns.pop("precision", None)
-    caption = f"The strongest of {counted(len(analysis.bowfree), 'bow-free edge')}, given the nodes' parents."
-    yield Table.of(analysis.strongest(_ROWS), columns, caption)
+    caption = f"The strongest of {counted(len(results.bowfree), 'bow-free edge')}, given the nodes' parents."
+    yield Table.of(results.strongest(_ROWS), columns, caption)
 
 
-def _edits(analysis: Analysis) -> Iterator[Content]:
-    table = analysis.edits.table()
+def _edits(results: PathwayResults) -> Iterator[Content]:
+    table = results.edits.table()
     if not len(table):
         yield "None: the graph is acyclic, and the matrix has all of its nodes."
         return
