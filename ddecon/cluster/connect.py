@@ -16,9 +16,9 @@ from distributed.versions import VersionMismatchWarning
 from ddecon.cluster import tls
 from ddecon.cluster.forkserver import warm_up
 from ddecon.cluster.keys import read_keys
-from ddecon.cluster.local import LOOPBACK, local_client
+from ddecon.cluster.local import LOOPBACK, check_local_workers, local_client
 from ddecon.cluster.sizes import parse_wait
-from ddecon.engine.context import stage, using
+from ddecon.engine.context import PlannedCluster, stage, using
 from ddecon.engine.remote import await_workers
 from ddecon.engine.resources import machine_memory
 from ddecon.errors import InputError, RunError
@@ -38,12 +38,15 @@ def started(name: str | None, workers: int | None, memory: int | None, wait: str
     """
     if name is None:
         count, seconds, pages = workers or 1, parse_wait(wait or "1m"), False
-        launcher: partial[Any] = partial(local_client, count, 1, memory or machine_memory() // count)
+        threads, memory = 1, memory or machine_memory() // count
+        check_local_workers(count)
+        launcher: partial[Any] = partial(local_client, count, threads, memory)
     else:
         from ddecon.cluster.profiles import load_profile
 
         profile = load_profile(name, workers=workers, memory=memory, wait=wait)
         count, seconds, pages = profile.workers, profile.wait, getattr(profile, "dashboard", False)
+        threads, memory = profile.threads, profile.memory
         launcher = _launcher(profile)
 
     @cache
@@ -55,7 +58,8 @@ def started(name: str | None, workers: int | None, memory: int | None, wait: str
         if pages:
             log.info(f"The dashboard is at http://{LOOPBACK}:{client.scheduler_info()['services']['dashboard']}.")
 
-    with _settings(seconds, pages), ExitStack() as stack, using(workers=count, launch=launch):
+    planned = PlannedCluster(count, threads, memory, launch)
+    with _settings(seconds, pages), ExitStack() as stack, using(cluster=planned):
         yield
 
 
@@ -112,6 +116,7 @@ def _release(name: str, versions: dict[str, str | None]) -> list[str]:
 
 def _launcher(profile: Any) -> partial[Any]:
     if profile.kind == "local":
+        check_local_workers(profile.workers)
         warm_up()
         return partial(local_client, profile.workers, profile.threads, profile.memory, dashboard=profile.dashboard)
     if profile.kind == "kubernetes":

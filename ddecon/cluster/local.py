@@ -20,11 +20,16 @@ def scheduler_options(dashboard: bool) -> dict[str, Any]:
     return {"dashboard": dashboard, "dashboard_address": f"{LOOPBACK}:{8787 if dashboard else 0}"}
 
 
+def check_local_workers(workers: int) -> None:
+    """Refuse more workers than this machine could start."""
+    most = machine_memory() // BASELINE
+    if workers > most:
+        raise InputError(f"This machine has the memory for {most} workers at most, and {workers} were asked for.")
+
+
 @contextmanager
 def local_client(workers: int, threads: int, memory: int, *, dashboard: bool = False) -> Iterator[Client]:
     """Workers that listen on loopback only, and obey only those who hold this process's temporary keys."""
-    if workers > (most := machine_memory() // BASELINE):
-        raise InputError(f"This machine has the memory for {most} workers at most, and {workers} were asked for.")
     forkserver.warm_up()
     forked = forkserver.METHOD == "forkserver"
     settings = {

@@ -1,7 +1,9 @@
 """Passes over a matrix, a block of features at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,10 +12,12 @@ from dask.task_spec import Task, TaskRef
 from numpy.typing import DTypeLike, NDArray
 
 from ddecon.arrays import Ints
-from ddecon.engine.plan import block_rows
+from ddecon.engine.plan import block_rows, kernel_rows
+from ddecon.engine.remote import TaskGraph
 from ddecon.engine.resources import resources
-from ddecon.engine.source import Columns, InMemory, Mapped, Reader, as_dask, source_of
-from ddecon.engine.tasks import TaskGraph, active_client, run_tasks, sum_tasks
+from ddecon.engine.scheduler import started_client
+from ddecon.engine.source import InMemory, Mapped, Reader, Source, Subset, as_dask, even_edges, runs, source_of
+from ddecon.engine.tasks import Job, run_tasks, sum_tasks
 
 #: What a kernel makes of a block: a term of a sum over all features (or `None`), and arrays by feature.
 BlockResult = tuple[Any, dict[str, NDArray[Any]]]
@@ -29,69 +33,134 @@ _BLOCKS_PER_TASK = 12
 _TASKS_PER_SLOT = 64
 
 
+@dataclass(frozen=True)
+class Span:
+    """The consecutive features that one task of a pass works on."""
+
+    by_feature: dict[str, Any]
+    tile: int
+    """The most rows that the kernel sees at a time."""
+    dtype: np.dtype[Any]
+
+    def tiles(self, readers: list[Reader]) -> Iterator[tuple[NDArray[Any], dict[str, Any]]]:
+        """Read each block, and yield its rows a tile at a time with their part of `by_feature`."""
+        done = 0
+        for read in readers:
+            block = read()
+            for start, stop in pairwise(even_edges(len(block), self.tile)):
+                own = {name: values[done + start : done + stop] for name, values in self.by_feature.items()}
+                yield np.ascontiguousarray(block[start:stop], self.dtype), own
+            done += len(block)
+            del block
+
+
 class Blocks:
     """A features × samples array (NumPy or Dask) cut into blocks of whole rows that fit the memory budget."""
 
     def __init__(self, array: Any) -> None:
+        self.array = array
         self.shape: tuple[int, int] = array.shape
         self.dtype: np.dtype[np.floating[Any]] = np.dtype(np.float32 if array.dtype == np.float32 else np.float64)
         self.resources = resources()
         self.source = source_of(array)
-        stored = self.source.rows if self.source else max(array.chunks[0])
-        self.rows = block_rows(self.shape, self.dtype.itemsize, stored, self.resources)
-        light = max(1, _LIGHT_BYTES // (stored * self.shape[1] * self.dtype.itemsize)) * stored
-        self._light_rows = min(self.rows, light)
-        if isinstance(self.source, InMemory) and active_client():
-            # Send the values once, not with every pass. The scheduler keeps them, so they outlive a worker.
-            array, self.source = _chunked(self.source.values, self.rows).persist(), None
-        self.array = array
+        self._stored_rows: int = self.source.rows if self.source else max(array.chunks[0])
+        self.rows = block_rows(self.shape, self.dtype.itemsize, self._stored_rows, self.resources)
 
     def map_reduce(
-        self, label: str, kernel: Callable[..., BlockResult], *shared: Any, tile: int | None = None, **by_feature: Any
+        self,
+        label: str,
+        kernel: Callable[..., BlockResult],
+        *shared: Any,
+        tile: int | None = None,
+        row_bytes: int | None = None,
+        sum_bytes: int = 0,
+        **by_feature: Any,
     ) -> BlockResult:
         """Call `kernel(block, *shared, **by_feature)` on every block; sum its terms and join its arrays.
 
-        Each of `by_feature` is cut to the block's rows. With `tile`, the kernel sees at most that many rows at
-        a time, which keeps light work in the processor's cache. Blocks are C-ordered, float32 or float64.
+        Blocks are C-ordered, float32 or float64, and each of `by_feature` is cut to the block's rows.
+
+        `row_bytes` is the most that the kernel allocates for each row that it is given; by default, two
+        copies of the row. `sum_bytes` is the size of its term. The kernel gets as many rows at a time as then
+        fit, and no more than `tile`, which keeps light work in the processor's cache.
         """
-        spans, needs = self._spans(self._light_rows if tile else self.rows)
-        jobs = [
-            (readers, {name: values[start:stop] for name, values in by_feature.items()})
-            for start, stop, readers in spans
-        ]
-        common = (kernel, shared, tile or self.rows, self.dtype)
-        resume: dict[str, Any] = {"slots": self.resources.slots, "identity": (kernel, shared, by_feature, self.shape)}
-        total, pieces = sum_tasks(label, _reduce_span, jobs, *common, needs=needs, **resume)
+        jobs, needs = self.spans(label, by_feature, tile=tile, row_bytes=row_bytes, sum_bytes=sum_bytes)
+        identity = (kernel, shared, by_feature, self.shape)
+        slots = self.resources.slots
+        total, pieces = sum_tasks(
+            label, _reduce_span, jobs, kernel, shared, needs=needs, slots=slots, identity=identity
+        )
         return total, _join(pieces)
+
+    def fitting_rows(self, label: str, *, row_bytes: int | None = None, sum_bytes: int = 0) -> int:
+        """The rows that a kernel with these needs gets at a time.
+
+        It raises `InputError` if not even one fits. Call it ahead of the first pass to refuse a job early.
+        """
+        one_row = self.shape[1] * self.dtype.itemsize
+        if row_bytes is None:
+            row_bytes = 2 * one_row
+        block_bytes = min(self.rows, self.shape[0]) * one_row
+        return min(self.rows, kernel_rows(label, block_bytes, row_bytes, sum_bytes, self.resources))
 
     def tile(self, vectors: int) -> int:
         """Rows for a kernel that multiplies by a few vectors: few enough for the cache, enough to pay for them."""
         return max(_CACHED_VALUES // self.shape[1], 4 * vectors, 32)
 
-    def _spans(self, height: int) -> tuple[list[tuple[int, int, Any]], TaskGraph | None]:
-        """The rows of each task, how it gets its blocks, and the graph that makes them if it cannot read."""
+    def spans(
+        self,
+        label: str,
+        by_feature: Mapping[str, Any],
+        *,
+        tile: int | None = None,
+        row_bytes: int | None = None,
+        sum_bytes: int = 0,
+    ) -> tuple[list[Job], TaskGraph | None]:
+        """The readers and the `Span` of each task of a pass, and the graph that makes the blocks if none can read."""
+        at_once = self.fitting_rows(label, row_bytes=row_bytes, sum_bytes=sum_bytes)
+        height = self.rows
+        if tile:
+            at_once = min(at_once, tile)
+            height = min(height, _LIGHT_BYTES // (self.shape[1] * self.dtype.itemsize))
+
+        def job(start: int, stop: int, readers: Any) -> Job:
+            own = {name: values[start:stop] for name, values in by_feature.items()}
+            return readers, Span(own, at_once, self.dtype)
+
         if self.source is None:
             array = self.array.rechunk((self.rows, -1))
-            keys, graph = graph_of(array)
-            bounds = pairwise(np.cumsum([0, *array.chunks[0]]))
-            held = (Task(None, _holding, TaskRef(key)) for key in keys)
-            return [(*bound, readers) for bound, readers in zip(bounds, held, strict=True)], graph
+        elif isinstance(self.source, InMemory) and started_client():
+            array = self._on_workers
+        else:
+            return [job(*span) for span in self._readers(self.source, height)], None
+        keys, graph = graph_of(array)
+        bounds = pairwise(np.cumsum([0, *array.chunks[0]]))
+        return [job(*rows, Task(None, _holding, TaskRef(key))) for rows, key in zip(bounds, keys, strict=True)], graph
+
+    @cached_property
+    def _on_workers(self) -> Any:
+        """Values in memory, sent once and not with every pass. The scheduler keeps them, so they outlive a worker."""
+        assert self.source
+        return _chunked(self.source.read(0, self.shape[0]), self.rows).persist()
+
+    def _readers(self, source: Source, height: int) -> Iterator[tuple[int, int, list[Reader]]]:
+        """The first and last row of each task, and a reader for each of its blocks."""
         features, samples = self.shape
-        # A stored chunk is read whole even where it is taller than a block, and cut only to give each slot a part.
         slots = self.resources.slots
-        stored = min(self.source.rows, max(self.rows, -(-features // slots)))
-        rounds = min(-(-features // (self.rows * _BLOCKS_PER_TASK * slots)), _TASKS_PER_SLOT)
-        count = max(1, min(rounds * slots, features * samples // _SMALLEST_TASK))
-        cuts = np.linspace(0, -(-features // stored), count + 1).round().astype(int) * stored
-        return [
-            (start, stop, [self.source.reader(a, b) for a, b in _runs(start, stop, max(height, stored))])
-            for start, stop in pairwise(np.unique(cuts.clip(max=features)).tolist())
-        ], None
+        # A stored chunk is read whole even where it is taller than a block, and cut only to give each slot a part.
+        tallest = max(self.rows, math.ceil(features / slots))
+        edges = source.edges if source.rows <= tallest else even_edges(features, tallest)
+        tasks_per_slot = min(math.ceil(features / (self.rows * _BLOCKS_PER_TASK * slots)), _TASKS_PER_SLOT)
+        tasks = max(1, min(tasks_per_slot * slots, features * samples // _SMALLEST_TASK))
+        cuts = edges[np.linspace(0, len(edges) - 1, tasks + 1).round().astype(int)]
+        for start, stop in pairwise(np.unique(cuts).tolist()):
+            yield start, stop, [source.reader(*run) for run in runs(edges, start, stop, height)]
 
 
 def map_rows(array: Any, function: Callable[..., Any], *by_feature: Any, dtype: DTypeLike) -> Any:
     """A lazy Dask array of `function(block, *by_feature)`, which keeps the shape of a block of whole rows."""
-    if source := source_of(array):
+    source = source_of(array)
+    if source:
         return as_dask(Mapped(source, function, by_feature, dtype))
     import dask.array as da
 
@@ -110,7 +179,9 @@ def take_rows(array: Any, rows: Ints) -> NDArray[Any]:
         keys, graph = graph_of(array[rows].rechunk({1: -1}))
         return np.concatenate(run_tasks("read", np.asarray, [(TaskRef(key),) for key in keys], needs=graph))
     wanted, order = np.unique(rows, return_inverse=True)
-    groups = np.split(wanted, np.flatnonzero(np.diff(wanted // max(source.rows, 256))) + 1)
+    edges = source.edges if source.rows >= 256 else even_edges(source.shape[0], 256)
+    chunk_of_row = np.searchsorted(edges, wanted, side="right")
+    groups = np.split(wanted, np.flatnonzero(np.diff(chunk_of_row)) + 1)
     jobs = [(source.reader(int(group[0]), int(group[-1]) + 1), group - group[0]) for group in groups]
     return np.concatenate(run_tasks("read", _take, jobs))[order]
 
@@ -120,7 +191,7 @@ def take_columns(array: Any, columns: Ints) -> Any:
     source = source_of(array)
     if isinstance(array, np.ndarray):
         return array.take(columns, axis=1)
-    return as_dask(Columns(source, columns)) if source else array[:, columns]
+    return as_dask(Subset(source, samples=columns)) if source else array[:, columns]
 
 
 def graph_of(array: Any) -> tuple[list[Any], TaskGraph]:
@@ -147,34 +218,21 @@ def _holding(block: NDArray[Any]) -> list[Reader]:
     return [partial(np.asarray, block)]
 
 
-def _runs(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
-    return pairwise([*range(start, stop, step), stop])
-
-
-def _join(pieces: Sequence[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+def _join(pieces: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+    """Concatenate the arrays of each name. The pieces are emptied on the way, so only one name is held twice."""
+    return {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
 
 
 def _reduce_span(
-    readers: list[Reader],
-    by_feature: dict[str, Any],
-    kernel: Callable[..., BlockResult],
-    shared: tuple[Any, ...],
-    tile: int,
-    dtype: np.dtype[Any],
+    readers: list[Reader], span: Span, kernel: Callable[..., BlockResult], shared: tuple[Any, ...]
 ) -> BlockResult:
-    total, pieces, done = None, [], 0
-    for read in readers:
-        block = read()
-        for start, stop in _runs(0, len(block), tile):
-            own = {name: values[done + start : done + stop] for name, values in by_feature.items()}
-            term, piece = kernel(np.ascontiguousarray(block[start:stop], dtype), *shared, **own)
-            if total is None:
-                total = term
-            else:
-                total += term
-            pieces.append(piece)
-            del term
-        done += len(block)
-        del block
+    total, pieces = None, []
+    for block, by_feature in span.tiles(readers):
+        term, piece = kernel(block, *shared, **by_feature)
+        if total is None:
+            total = term
+        else:
+            total += term
+        pieces.append(dict(piece))
+        del block, term
     return total, _join(pieces)

@@ -6,7 +6,6 @@ A checkpoint that does not match, or does not load, is ignored: the work is simp
 """
 
 import dataclasses
-import hashlib
 import io
 import logging
 import pickle
@@ -15,17 +14,16 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
-import cloudpickle
 import dask
-import numpy as np
 from dask.sizeof import sizeof
-from dask.task_spec import TaskRef
+from dask.tokenize import tokenize
 
-from ddecon.engine.context import current, using
+from ddecon.engine.context import current, setting
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -36,7 +34,6 @@ _BYTES_PER_SECOND = 500e6
 _PAYBACK, _ALWAYS_SECONDS = 20, 10.0
 #: An unfinished pass is saved no more often than this.
 _DRAFT_SECONDS = 5.0
-_DIGESTED_VALUES = 1 << 16
 
 
 @dataclasses.dataclass
@@ -55,6 +52,14 @@ class Checkpoints:
     calls: Counter[str] = dataclasses.field(default_factory=Counter)
 
 
+_checkpoints: ContextVar[Checkpoints | None] = ContextVar("ddecon checkpoints", default=None)
+
+
+def checkpointing(checkpoints: Checkpoints | None) -> AbstractContextManager[object]:
+    """Keep finished work in a folder, or nowhere, until the block ends."""
+    return setting(_checkpoints, checkpoints)
+
+
 def remembered(label: str, compute: Callable[[], T], *depends: Any) -> T:
     """The result of `compute()`, from a checkpoint where an earlier run left one.
 
@@ -64,10 +69,11 @@ def remembered(label: str, compute: Callable[[], T], *depends: Any) -> T:
     checkpoint = Checkpoint(label, depends)
     if checkpoint.store is None:
         return compute()
-    if (value := checkpoint.load()) is not None:
+    value: T | None = checkpoint.load()
+    if value is not None:
         checkpoint.store.reused[label] += 1
-        return value  # type: ignore[no-any-return]
-    with using(checkpoints=dataclasses.replace(checkpoint.store, scope=checkpoint.stem, calls=Counter())):
+        return value
+    with checkpointing(dataclasses.replace(checkpoint.store, scope=checkpoint.stem, calls=Counter())):
         result = compute()
     checkpoint.offer(result)
     return result
@@ -77,7 +83,7 @@ class Checkpoint:
     """The place for one result, or with `draft` for the finished part of one."""
 
     def __init__(self, label: str, depends: Any, *, draft: bool = False) -> None:
-        self.store = store = None if current().nested else current().checkpoints
+        self.store = store = None if current().nested else _checkpoints.get()
         self._depends, self._draft, self._since = depends, draft, time.perf_counter()
         if store is not None:
             name = re.sub(r"\W", "_", label)
@@ -125,21 +131,7 @@ class Checkpoint:
 
     @cached_property
     def _name(self) -> str:
-        pickled = io.BytesIO()
-        digester = _Digester(pickled)
-        digester.fast = True  # so that equal values give equal bytes, whether or not they are one object
-        digester.dump(self._depends)
-        return self.stem + hashlib.sha256(pickled.getbuffer()).hexdigest()[:24]
-
-
-class _Digester(cloudpickle.Pickler):  # type: ignore[misc]
-    """Stands a hash in for each array. The folder already answers for the data, so a large one is sampled."""
-
-    def persistent_id(self, value: Any) -> str | None:
-        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            sample = value.flat[:: value.size // _DIGESTED_VALUES | 1]
-            return f"{value.dtype}{value.shape}{hashlib.sha256(sample.tobytes()).hexdigest()}"
-        return "task" if isinstance(value, TaskRef) else None
+        return self.stem + tokenize(self._depends)
 
 
 class _Loader(pickle.Unpickler):

@@ -1,61 +1,77 @@
-"""What surrounds a computation: its budget, cluster and checkpoints, its progress and its stage timings."""
+"""Where a computation runs, and how long its stages take."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from ddecon.engine.checkpoint import Checkpoints
-
-#: Called with a label and a number of steps; the context yields a function that takes one step.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
+T = TypeVar("T")
 
 
-def _unwatched(label: str, steps: int) -> AbstractContextManager[Callable[[], None]]:
-    return nullcontext(lambda: None)
+@dataclass(frozen=True)
+class PlannedCluster:
+    """A cluster that was asked for. Its size is known before any of its jobs is submitted."""
+
+    workers: int
+    threads: int
+    """Per worker."""
+    memory: int
+    """Bytes per worker."""
+    start: Callable[[], None]
+    """Starts the cluster. Later calls do nothing."""
 
 
 @dataclass(frozen=True)
 class Context:
-    """Settings that reach the engine without passing through every call."""
+    """The compute options, which reach the engine without passing through every call."""
 
     memory: int | None = None
     """Bytes for this process's tasks, or for each worker. `None` takes what there is."""
-    workers: int = 0
-    """How many workers to plan for, where more are on their way than have arrived."""
-    launch: Callable[[], None] | None = None
-    """Starts the cluster that was asked for, the first time that it is called."""
-    checkpoints: "Checkpoints | None" = None
+    cluster: PlannedCluster | None = None
     scratch: str | None = None
     """A folder for temporary files that workers can read, and that is removed when the run ends."""
-    progress: Progress = _unwatched
-    timings: dict[str, float] | None = None
-    """Receives the seconds spent in each stage."""
     nested: bool = False
-    """True inside a task, where further graphs run in the task's own thread."""
+    """True inside a task. Further graphs run in its thread, with no checkpoints, progress or timings."""
 
 
-_current: ContextVar[Context] = ContextVar("ddecon")
-_DEFAULT = Context()
+_context: ContextVar[Context | None] = ContextVar("ddecon context", default=None)
+_timings: ContextVar[dict[str, float] | None] = ContextVar("ddecon timings", default=None)
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[T]:
+    """Give a context variable a value until the block ends."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
 
 
 def current() -> Context:
     """The context in force."""
-    return _current.get(_DEFAULT)
+    return _context.get() or Context()
 
 
 @contextmanager
 def using(**changes: Any) -> Iterator[None]:
-    """Change some fields of the context for a while."""
-    token = _current.set(replace(current(), **changes))
-    try:
-        yield
-    finally:
-        _current.reset(token)
+    """Change some fields of the context until the block ends."""
+    with ExitStack() as stack:
+        # TRANSITION: until every caller uses `checkpointing`, `timing` and `showing`.
+        from importlib import import_module
+
+        for key, module, name in (
+            ("checkpoints", "checkpoint", "checkpointing"),
+            ("timings", "context", "timing"),
+            ("progress", "progress", "showing"),
+        ):
+            if key in changes:
+                stack.enter_context(getattr(import_module(f"ddecon.engine.{module}"), name)(changes.pop(key)))
+        with setting(_context, replace(current(), **changes)):
+            yield
 
 
 @contextmanager
@@ -70,10 +86,19 @@ def quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
+def timing(seconds: dict[str, float]) -> AbstractContextManager[object]:
+    """Collect the seconds of each stage in a dictionary until the block ends."""
+    return setting(_timings, seconds)
+
+
 @contextmanager
 def stage(name: str) -> Iterator[None]:
     """Add the time of a block to a named stage, less that of any stages within it."""
-    timings = {} if (kept := current().timings) is None else kept
-    start = time.perf_counter() - sum(timings.values())
+    seconds = _timings.get()
+    if seconds is None or current().nested:
+        yield
+        return
+    start, counted_before = time.perf_counter(), sum(seconds.values())
     yield
-    timings[name] = timings.get(name, 0.0) + time.perf_counter() - sum(timings.values()) - start
+    in_inner_stages = sum(seconds.values()) - counted_before
+    seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - start - in_inner_stages

@@ -1,5 +1,6 @@
 """The memory plan: block sizes and the solver follow from the budget, before any data is read."""
 
+import math
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -14,8 +15,8 @@ _BLOCK_BYTES = 64 << 20
 _BLOCK_COPIES = 4
 #: A sum is held as a running total, as a new term, and as finished totals that wait in the tree.
 _SUM_COPIES = 5
-#: R factors are summed likewise, by a routine that copies both.
-_TSQR_COPIES = _SUM_COPIES + 2
+#: Dask's tsqr takes two stacked R factors. NumPy copies them three times and forms their Q twice, while two wait.
+_TSQR_COPIES = 14
 #: Above this many samples, passes with a few vectors cost less than a Gram matrix even for the count.
 _LARGEST_GRAM = 8000
 _FEWEST_ROWS = 16
@@ -44,16 +45,27 @@ def block_rows(shape: tuple[int, int], itemsize: int, stored_rows: int, resource
     least = min(features, _FEWEST_ROWS) * row * 3 * _BLOCK_COPIES
     if least > resources.task_bytes:
         _refuse(f"Even a small block of {samples:,} samples", least, resources)
-    if (band := min(stored_rows, features) * row * 2) > resources.task_bytes:
+    band = min(stored_rows, features) * row * 2
+    if band > resources.task_bytes:
         remedy = "Copy the matrix into small chunks with `ddecon ingest`"
         _refuse(f"Reading chunks of {stored_rows:,} features", band, resources, remedy)
     rows = max(1, min(_BLOCK_BYTES, resources.task_bytes // (3 * _BLOCK_COPIES)) // row)
     return rows - rows % stored_rows if rows >= stored_rows else rows
 
 
+def kernel_rows(label: str, block_bytes: int, row_bytes: int, sum_bytes: int, resources: Resources) -> int:
+    """The rows that a kernel can work on at once, beside a block (as stored and as read) and the sums of its pass."""
+    held = 2 * block_bytes + _SUM_COPIES * sum_bytes
+    if held + row_bytes > resources.task_bytes:
+        # With more memory the blocks grow too, to a sixth of it.
+        _refuse(f"The pass {label!r}", 1.2 * (_SUM_COPIES * sum_bytes + row_bytes), resources)
+    room = min(resources.task_bytes - held, _BLOCK_COPIES * _BLOCK_BYTES)
+    return max(1, room // max(1, row_bytes))
+
+
 def krylov_width(count: int) -> int:
     """The vectors that a randomized pass carries to find `count` of them: a few more, in a size BLAS likes."""
-    return -(-(count + max(2, count // 4)) // 4) * 4
+    return math.ceil((count + max(2, count // 4)) / 4) * 4
 
 
 def plan_solver(shape: tuple[int, int], svd: str, vectors: int, resources: Resources) -> Plan:
@@ -69,8 +81,9 @@ def plan_solver(shape: tuple[int, int], svd: str, vectors: int, resources: Resou
     fitting = tuple(solver for solver, need in needs.items() if need <= room)
     if svd == "auto" and fitting:
         few_features = 8 * features <= samples and features <= 64
-        lean = "gram" not in fitting or samples > _LARGEST_GRAM or few_features
-        return Plan("randomized" if lean and "randomized" in fitting else "gram", fitting, room // _SUM_COPIES)
+        avoid_gram = "gram" not in fitting or samples > _LARGEST_GRAM or few_features
+        solver = "randomized" if avoid_gram and "randomized" in fitting else "gram"
+        return Plan(solver, fitting, room // _SUM_COPIES)
     if svd not in fitting:
         solver = "randomized" if svd == "auto" else svd
         remedy = f"Use svd={fitting[-1]!r} (--svd {fitting[-1]})" if fitting else "Ask for fewer factors"

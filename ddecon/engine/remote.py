@@ -3,24 +3,35 @@
 import logging
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple
 
 import dask
+from dask.base import annotate
+from dask.typing import Key
 from dask.utils import format_time, parse_timedelta
 
 from ddecon.errors import RunError
 
 log = logging.getLogger(__name__)
 
-#: A graph, and the keys that are wanted of it.
-Wave = tuple[Mapping[Any, Any], list[Any]]
+TaskGraph = Mapping[Any, Any]
 
 
-def patience() -> float:
+class Batch(NamedTuple):
+    """A graph that is submitted at once."""
+
+    graph: TaskGraph
+    wanted: list[Key]
+    """The keys whose values come back."""
+    roots: list[Key]
+    """The jobs that need only the shared arguments, and so can run on any worker."""
+
+
+def longest_wait() -> float:
     """The seconds that a cluster may go without workers: --wait, or Dask's setting `ddecon.wait`."""
     return float(parse_timedelta(dask.config.get("ddecon.wait", "10m")))
 
@@ -30,52 +41,67 @@ def await_workers(client: Any, check: Callable[[], None] = lambda: None) -> None
     start, told = time.monotonic(), False
     while not client.nthreads():
         check()
-        if (waited := time.monotonic() - start) > patience():
-            raise _no_workers("arrived within", patience())
+        waited = time.monotonic() - start
+        if waited > longest_wait():
+            raise _no_workers("arrived within", longest_wait())
         if waited > 3 and not told:
             told = True
-            log.info(f"Waiting up to {format_time(patience())} for workers.")
+            log.info(f"Waiting up to {format_time(longest_wait())} for workers.")
         time.sleep(min(1.0, 0.02 + waited / 20))
 
 
 def on_cluster(
-    client: Any, label: str, waves: Iterable[Wave], finished: Callable[[Any, Any], None]
+    client: Any, label: str, batches: Iterable[Batch], finished: Callable[[Key, Any], None]
 ) -> Iterator[list[Any]]:
-    """Yield each wave's results. The next wave is always submitted already, so that no worker idles."""
-    flying: deque[list[Any]] = deque()
-    with _guarded(client, label, flying):
-        for number, (graph, keys) in enumerate(waves):
+    """Yield each batch's results. The next batch is always submitted already, so that no worker idles."""
+    submitted: deque[list[Any]] = deque()
+    with _guarded(client, label, submitted):
+        for number, batch in enumerate(batches):
             # What the tasks share can be large, and is in the graph so that it outlives any worker.
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-                flying.append(client.get(graph, keys, sync=False, priority=-number))
-            if len(flying) > 1:
-                yield _land(client, flying, finished)
-        if flying:
-            yield _land(client, flying, finished)
+            quiet = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+            with dask.config.set(quiet), _placed(client, batch.roots):
+                submitted.append(client.get(batch.graph, batch.wanted, sync=False, priority=-number))
+            if len(submitted) > 1:
+                yield _gather_oldest(client, submitted, finished)
+        if submitted:
+            yield _gather_oldest(client, submitted, finished)
 
 
-def _land(client: Any, flying: deque[list[Any]], finished: Callable[[Any, Any], None]) -> list[Any]:
+def _placed(client: Any, roots: list[Key]) -> AbstractContextManager[object]:
+    """Suggest a worker for each of a few jobs.
+
+    Dask queues a group of jobs for whichever worker is free only if they are more than twice its threads. It
+    sends fewer to the one worker that holds their shared arguments, however busy that is.
+    """
+    slots = [address for address, threads in sorted(client.nthreads().items()) for _ in range(threads)]
+    if not 0 < len(roots) <= 2 * len(slots):
+        return nullcontext()
+    workers = {key: [slots[index * len(slots) // len(roots)]] for index, key in enumerate(roots)}
+    return annotate(workers=defaultdict(list, workers).__getitem__, allow_other_workers=True)
+
+
+def _gather_oldest(client: Any, submitted: deque[list[Any]], finished: Callable[[Key, Any], None]) -> list[Any]:
     from distributed import as_completed
 
     results = {}
-    for batch in as_completed(flying[0], loop=client.loop).batches():
-        for future, value in zip(batch, client.gather(batch), strict=True):
+    for futures in as_completed(submitted[0], loop=client.loop).batches():
+        for future, value in zip(futures, client.gather(futures), strict=True):
             results[future.key] = value
             finished(future.key, value)
-    return [results[future.key] for future in flying.popleft()]
+    return [results[future.key] for future in submitted.popleft()]
 
 
 @contextmanager
-def _guarded(client: Any, label: str, flying: deque[list[Any]]) -> Iterator[None]:
+def _guarded(client: Any, label: str, submitted: deque[list[Any]]) -> Iterator[None]:
     """Turn the ways in which a cluster fails into messages, and its endless wait for workers too."""
     from distributed import KilledWorker
     from distributed.comm.core import CommClosedError
 
-    ended, deserted, limit = threading.Event(), threading.Event(), patience()
+    ended, no_workers_left, limit = threading.Event(), threading.Event(), longest_wait()
 
     def cancel() -> None:
-        if flying and client.status == "running":
-            client.cancel([future for wave in list(flying) for future in wave])
+        if submitted and client.status == "running":
+            client.cancel([future for batch in list(submitted) for future in batch])
 
     def watch() -> None:
         seen = time.monotonic()
@@ -84,7 +110,7 @@ def _guarded(client: Any, label: str, flying: deque[list[Any]]) -> Iterator[None
                 if client.nthreads():
                     seen = time.monotonic()
                 elif time.monotonic() - seen > limit:
-                    deserted.set()
+                    no_workers_left.set()
                     cancel()
 
     threading.Thread(target=watch, name="ddecon-workers", daemon=True).start()
@@ -96,7 +122,7 @@ def _guarded(client: Any, label: str, flying: deque[list[Any]]) -> Iterator[None
             "ran out of memory or wall time: give each more (--memory), and run the same command again."
         ) from error
     except (CancelledError, CommClosedError) as error:
-        if deserted.is_set():
+        if no_workers_left.is_set():
             raise _no_workers(f"was there to run {label!r} for", limit) from None
         raise RunError(
             f"The scheduler was lost, or cancelled the work, during {label!r}. Run the same command again."

@@ -2,27 +2,29 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import partial
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ddecon.arrays import Ints
+
 Reader = Callable[[], NDArray[Any]]
-_CHUNK_BYTES = 32 << 20
+#: A selection is cut from about this many stored values at a time, since it may leave most of them out.
+_VALUES_AT_ONCE = 1 << 20
 
 
 class Source(ABC):
-    """A features × samples matrix, read by runs of rows. Instances are small and can be pickled."""
+    """A features × samples matrix, read by runs of rows. Instances can be pickled."""
 
     ndim = 2
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     rows: int
-    """The height of a stored chunk. Reads that start and stop at its multiples waste nothing."""
+    """The height of the tallest stored chunk."""
 
     @abstractmethod
     def read(self, start: int, stop: int) -> NDArray[Any]:
@@ -32,10 +34,29 @@ class Source(ABC):
         """A call that does `read` later, perhaps on another machine."""
         return partial(self.read, start, stop)
 
+    @property
+    def edges(self) -> Ints:
+        """The first row of each stored chunk, and then the number of rows. Reads between edges waste nothing."""
+        return even_edges(self.shape[0], self.rows)
+
     def __getitem__(self, index: tuple[Any, Any]) -> NDArray[Any]:
         rows, columns = index
         start, stop, _ = rows.indices(self.shape[0])
         return self.read(start, stop)[:, columns]
+
+
+def even_edges(rows: int, height: int) -> Ints:
+    """The edges of chunks of one height."""
+    return np.append(np.arange(0, rows, height), rows)
+
+
+def runs(edges: Ints, start: int, stop: int, height: int) -> Iterator[tuple[int, int]]:
+    """Cut the rows from `start` to `stop` at edges: into runs of at most `height`, or of one chunk that is taller."""
+    while start < stop:
+        after_start, after_height = np.searchsorted(edges, [start, start + height], side="right")
+        end = min(int(edges[max(after_start, after_height - 1)]), stop)
+        yield start, end
+        start = end
 
 
 class InMemory(Source):
@@ -69,32 +90,70 @@ class Mapped(Source):
         extras = [values[start:stop] for values in self.per_feature]
         return partial(_apply, self.function, self.inner.reader(start, stop), *extras)
 
+    @property
+    def edges(self) -> Ints:
+        return self.inner.edges
 
-class Columns(Source):
-    """Some samples of another source."""
 
-    def __init__(self, inner: Source, keep: NDArray[Any]) -> None:
-        self.inner, self.keep = inner, keep
-        self.shape, self.dtype, self.rows = (inner.shape[0], len(keep)), inner.dtype, inner.rows
+class Subset(Source):
+    """Some features of another source, in its order, and some samples, in any order. `None` keeps all."""
+
+    def __init__(self, inner: Source, features: Ints | None = None, samples: Ints | None = None) -> None:
+        self.inner, self.features, self.samples = inner, features, samples
+        height = inner.shape[0] if features is None else len(features)
+        width = inner.shape[1] if samples is None else len(samples)
+        self.shape, self.dtype = (height, width), inner.dtype
+        self._inner_edges = inner.edges
+        self.rows = int(np.diff(self.edges).max(initial=1))
+
+    @cached_property
+    def edges(self) -> Ints:
+        if self.features is None:
+            return self._inner_edges
+        return np.unique(np.searchsorted(self.features, self._inner_edges))
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         return self.reader(start, stop)()
 
     def reader(self, start: int, stop: int) -> Reader:
-        # A few chunks at a time, since the samples left out may be most of each row.
-        step = self.rows * max(1, (1 << 20) // (self.rows * self.inner.shape[1]))
-        edges = [start, *range(start - start % step + step, stop, step), stop]
-        return partial(_gather, [self.inner.reader(*run) for run in pairwise(edges)], self.keep)
+        stop = max(start, min(stop, self.shape[0]))
+        wanted = np.arange(start, stop) if self.features is None else self.features[start:stop]
+        height = _VALUES_AT_ONCE // self.inner.shape[1]
+        pieces: list[tuple[Reader, Ints | None]] = []
+        done = 0
+        while done < len(wanted):
+            first, end = next(runs(self._inner_edges, int(wanted[done]), int(wanted[-1]) + 1, height))
+            rows = wanted[done : np.searchsorted(wanted, end)] - first
+            consecutive = bool((np.diff(rows) == 1).all())
+            pieces.append((self.inner.reader(first, first + int(rows[-1]) + 1), None if consecutive else rows))
+            done += len(rows)
+        return partial(_gather, pieces, self.samples, (len(wanted), self.shape[1]), self.dtype)
 
 
-def _gather(readers: list[Reader], keep: NDArray[Any]) -> NDArray[Any]:
-    return np.concatenate([read().take(keep, axis=1) for read in readers])
+def _gather(
+    pieces: list[tuple[Reader, Ints | None]], samples: Ints | None, shape: tuple[int, int], dtype: np.dtype[Any]
+) -> NDArray[Any]:
+    block, done = np.empty(shape, dtype), 0
+    for read, rows in pieces:
+        values = read().astype(dtype, copy=False)
+        target = block[done : done + len(values if rows is None else rows)]
+        # The indices are valid, and in its default mode `take` would copy through a buffer.
+        if samples is not None:
+            values = values if rows is None else values[rows]
+            values.take(samples, axis=1, out=target, mode="wrap")
+        elif rows is not None:
+            values.take(rows, axis=0, out=target, mode="wrap")
+        else:
+            target[:] = values
+        done += len(target)
+    return block
 
 
 def _apply(function: Callable[..., NDArray[Any]], read: Reader, *extras: Any) -> NDArray[Any]:
     return function(read(), *extras)
 
 
+_CHUNK_BYTES = 32 << 20
 _sources: WeakValueDictionary[str, Source] = WeakValueDictionary()
 
 

@@ -1,32 +1,35 @@
-"""Builds and runs task graphs, on the active client or in this process, with checkpoints."""
+"""Builds and runs task graphs, on a cluster or in this process, with checkpoints."""
 
+import math
 import uuid
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from operator import itemgetter
 from typing import Any, TypeVar
 
-import dask
 from dask import threaded
-from dask.base import get_scheduler
 from dask.local import get_sync
-from dask.system import CPU_COUNT
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, Task, TaskRef
+from dask.typing import Key
 
 import ddecon
-from ddecon.engine.blas import blas_threads
+from ddecon.engine.blas import blas_threads, single_threaded_task
 from ddecon.engine.checkpoint import Checkpoint, remembered
-from ddecon.engine.context import Context, current, using
-from ddecon.engine.remote import Wave, on_cluster
+from ddecon.engine.context import using
+from ddecon.engine.progress import progress
+from ddecon.engine.remote import Batch, TaskGraph, on_cluster
+from ddecon.engine.scheduler import active_client as active_client  # TRANSITION
+from ddecon.engine.scheduler import local_scheduler, local_threads, started_client
 from ddecon.errors import RunError
 
 T = TypeVar("T")
+#: The arguments that one task has to itself.
 Job = tuple[Any, ...]
-TaskGraph = Mapping[Any, Any]
 
 _THIS_PROCESS = uuid.uuid4().hex
-#: A long sum comes home in waves, so that neither a lost worker nor a lost driver takes all of it along.
-_MOST_WAVES, _ROUNDS_PER_WAVE = 16, 4
+#: A long sum is submitted in batches, so that a lost worker or driver costs only the batches under way.
+_MOST_BATCHES = 16
+_FEWEST_JOBS_PER_SLOT = 4
 _LARGEST_SERIAL = 1500
 
 
@@ -36,7 +39,7 @@ def run_tasks(
     """Return `function(*job, *shared)` for each job, each call a task.
 
     `shared` enters the graph once. A job may hold `TaskRef`s to keys of the graph `needs`. A resumed run
-    skips the calls that were done, so those that write files belong inside `using(checkpoints=None)`.
+    skips the calls that were done, so those that write files belong inside `checkpointing(None)`.
     """
 
     def compute() -> list[T]:
@@ -49,7 +52,7 @@ def run_tasks(
             draft.offer(done)
 
         if left:
-            list(_compute(label, [_map(label, function, left, shared, needs)], len(left), needs, keep))
+            list(_compute(label, [_map(label, function, left, shared, needs)], len(left), keep))
         return [done[index] for index in range(len(jobs))]
 
     return remembered(label, compute, function, shared, jobs)
@@ -69,18 +72,19 @@ def sum_tasks(
     `slots` is how many tasks run at once. `identity` is what the result depends on however the jobs are cut,
     which lets a run resume on another number of workers.
     """
+    size = len(jobs)
+    if slots and not needs:
+        size = slots * max(_FEWEST_JOBS_PER_SLOT, math.ceil(len(jobs) / (slots * _MOST_BATCHES)))
+
+    def batch(start: int) -> Batch:
+        numbered = dict(enumerate(jobs[start : start + size], start))
+        return _summed(_map(label, function, numbered, shared, needs))
 
     def compute() -> tuple[Any, list[T]]:
         draft = Checkpoint("part", (function, shared, jobs), draft=True)
         total, kept = draft.load() or (None, [])
-        size = len(jobs)
-        if slots and not needs:
-            size = slots * max(_ROUNDS_PER_WAVE, -(-len(jobs) // (slots * _MOST_WAVES)))
-        waves = (
-            _summed(*_map(label, function, dict(enumerate(jobs[start : start + size], start)), shared, needs))
-            for start in range(len(kept), len(jobs), size)
-        )
-        with closing(_compute(label, waves, len(jobs) - len(kept), needs)) as results:
+        batches = map(batch, range(len(kept), len(jobs), size))
+        with closing(_compute(label, batches, len(jobs) - len(kept))) as results:
             for term, *pieces in results:
                 total, kept = _sum(total, term), kept + pieces
                 del term
@@ -90,32 +94,38 @@ def sum_tasks(
     return remembered(label, compute, function, (shared, jobs) if identity is None else identity)
 
 
-def active_client() -> Any:
-    """The `distributed.Client` that graphs go to, or `None`."""
-    if (launch := current().launch) and not current().nested:
-        launch()
-    return getattr(_scheduler(), "__self__", None)
+def reduce_tasks(
+    label: str,
+    function: Callable[..., Any],
+    jobs: Sequence[Job],
+    *shared: Any,
+    needs: TaskGraph | None,
+    reduction: Callable[[TaskGraph, list[Key]], tuple[TaskGraph, Key]],
+) -> Any:
+    """Like `run_tasks`, but return one value that further tasks make of all the results, and keep no checkpoint.
+
+    `reduction` takes the graph and the keys of the calls, and returns the extended graph and that value's key.
+    """
+    calls = _map(label, function, dict(enumerate(jobs)), shared, needs)
+    extended, last = reduction(calls.graph, calls.wanted)
+    graph, result = dict(extended), f"result-{uuid.uuid4().hex}"
+    graph[result] = Alias(result, last)
+    steps = [_add_task(graph, (f"step-{result}", index), len, key) for index, key in enumerate(calls.wanted)]
+    [values] = _compute(label, [Batch(graph, [result, *steps], calls.roots)], len(jobs))
+    return values[0]
 
 
-def local_threads() -> int:
-    """How many tasks the in-process scheduler runs at once."""
-    return 1 if current().nested else int(dask.config.get("num_workers", None) or CPU_COUNT)
-
-
-def threads_for(size: int) -> AbstractContextManager[Any]:
-    """BLAS threads for this process's own work on a square matrix. On a small one they only get in the way."""
+def threads_for(size: int) -> AbstractContextManager[object]:
+    """BLAS threads for this process's own work on a square matrix. On a small one, several are slower than one."""
     return blas_threads(local_threads() if size > _LARGEST_SERIAL else 1)
 
 
-def _scheduler() -> Any:
-    if current().nested:
-        return get_sync
-    # Asking Dask when nothing is configured would import `distributed` for no gain.
-    return get_scheduler() if dask.config.get("scheduler", None) else threaded.get
-
-
 def _sum(first: Any, second: Any = None) -> Any:
-    return first if second is None else second if first is None else first + second
+    if first is None:
+        return second
+    if second is None:
+        return first
+    return first + second
 
 
 def _sum_firsts(*pairs: tuple[Any, Any]) -> Any:
@@ -126,52 +136,50 @@ def _call(function: Callable[..., T], common: tuple[str, str, Job], *job: Any) -
     driver, version, shared = common
     if version != ddecon.__version__:
         raise RunError(f"A worker has ddecon {ddecon.__version__}, and the client {version}. Install the same.")
-    if driver != _THIS_PROCESS:
-        blas_threads(1)
-    with using(nested=True):
+    on_a_worker = driver != _THIS_PROCESS
+    with single_threaded_task() if on_a_worker else nullcontext(), using(nested=True):
         return function(*job, *shared)
+
+
+def _add_task(graph: dict[Key, Any], key: Key, function: Callable[..., Any], *inputs: Key) -> Key:
+    graph[key] = Task(key, function, *map(TaskRef, inputs))
+    return key
 
 
 def _map(
     label: str, function: Callable[..., Any], jobs: Mapping[int, Job], shared: Job, needs: TaskGraph | None
-) -> Wave:
-    """A task for each job. Of a wave's keys, those that are a name and a job's number are its steps."""
+) -> Batch:
+    """A task for each job, whose key is a name and the job's number."""
     name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
     common = f"shared-{name}"
     graph = {**(needs or {}), common: DataNode(common, (_THIS_PROCESS, ddecon.__version__, shared))}
     for index, job in jobs.items():
-        # Unless it is marked as a producer, Dask sends a task to the worker that has `common`, however busy.
-        arguments = (function, TaskRef(common), *job)
-        graph[name, index] = Task((name, index), _call, *arguments, _data_producer=not needs)
-    return graph, [(name, index) for index in jobs]
+        graph[name, index] = Task((name, index), _call, function, TaskRef(common), *job)
+    keys: list[Key] = [(name, index) for index in jobs]
+    return Batch(graph, keys, roots=[] if needs else keys)
 
 
-def _summed(pairs: TaskGraph, keys: list[Any]) -> Wave:
-    """Extend a graph of pairs to give the sum of their firsts, and then each second."""
-    graph, name = dict(pairs), keys[0][0]
-
-    def add(key: Any, call: Callable[..., Any], *inputs: Any) -> Any:
-        graph[key] = Task(key, call, *map(TaskRef, inputs))
-        return key
-
-    pieces = [add((f"keep-{name}", key[1]), itemgetter(1), key) for key in keys]
-    level = [add(f"terms-{name}-{i}", _sum_firsts, *keys[i : i + 2]) for i in range(0, len(keys), 2)]
+def _summed(pairs: Batch) -> Batch:
+    """Extend a batch of pairs to give the sum of their firsts, and then each second."""
+    graph, keys = dict(pairs.graph), pairs.wanted
+    name = uuid.uuid4().hex
+    seconds = [_add_task(graph, (f"keep-{name}", i), itemgetter(1), key) for i, key in enumerate(keys)]
+    level = [_add_task(graph, f"terms-{name}-{i}", _sum_firsts, *keys[i : i + 2]) for i in range(0, len(keys), 2)]
     while len(level) > 1:
-        level = [add(f"sum-{name}-{len(graph)}", _sum, *level[i : i + 2]) for i in range(0, len(level), 2)]
-    return graph, [*level, *pieces]
+        starts = range(0, len(level), 2)
+        level = [_add_task(graph, f"sum-{name}-{len(graph)}", _sum, *level[i : i + 2]) for i in starts]
+    return Batch(graph, [*level, *seconds], pairs.roots)
 
 
 def _compute(
-    label: str,
-    waves: Iterable[Wave],
-    steps: int,
-    needs: TaskGraph | None,
-    keep: Callable[[int, Any], None] | None = None,
+    label: str, batches: Iterable[Batch], steps: int, keep: Callable[[int, Any], None] | None = None
 ) -> Generator[list[Any], None, None]:
-    """Yield the results of each wave. `keep` hears of each job's as soon as it is there."""
-    client = active_client()
-    watcher = Context().progress if current().nested else current().progress
-    with watcher(label, steps) as advance:
+    """Yield the results of each batch.
+
+    A wanted key that is a name and a number is one step of progress, and `keep` gets its number and its value.
+    """
+    client = started_client()
+    with progress(label, steps) as advance:
 
         def finished(key: Any, value: Any) -> None:
             if isinstance(key, tuple):
@@ -181,21 +189,23 @@ def _compute(
 
         if client is not None:
             with blas_threads(1):
-                yield from on_cluster(client, label, waves, finished)
+                yield from on_cluster(client, label, batches, finished)
         else:
-            yield from (_in_process(wave, finished, lone=steps == 1 and not needs) for wave in waves)
+            for batch in batches:
+                yield _in_process(batch, finished, alone=steps == 1 and bool(batch.roots))
 
 
-def _in_process(wave: Wave, finished: Callable[[Any, Any], None], *, lone: bool) -> list[Any]:
-    """A `lone` job, with no graph behind it, gains nothing from a pool, and keeps the caller's BLAS threads."""
-    graph, keys = wave
-    wanted = set(keys)
+def _in_process(batch: Batch, finished: Callable[[Key, Any], None], *, alone: bool) -> list[Any]:
+    """A job that is `alone`, with no graph behind it, runs in the caller's thread with the caller's BLAS threads."""
+    wanted = set(batch.wanted)
 
-    def after_task(key: Any, value: Any, *_: Any) -> None:
+    def after_task(key: Key, value: Any, *_: Any) -> None:
         if key in wanted:
             finished(key, value)
 
-    scheduler = get_sync if lone and _scheduler() is threaded.get else _scheduler()
-    threads = max(1, local_threads() // (len(graph) - 1))  # one node is the shared data
-    with nullcontext() if lone else blas_threads(threads):
-        return list(scheduler(graph, keys, callbacks=[(None, None, None, after_task, None)]))
+    scheduler = local_scheduler()
+    if alone and scheduler is threaded.get:
+        scheduler = get_sync
+    threads = max(1, local_threads() // (len(batch.graph) - 1))  # one node is the shared data
+    with nullcontext() if alone else blas_threads(threads):
+        return list(scheduler(batch.graph, batch.wanted, callbacks=[(None, None, None, after_task, None)]))

@@ -13,7 +13,7 @@ from fsspec.compression import compr
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from ddecon.engine.context import current
+from ddecon.engine.progress import progress
 from ddecon.errors import InputError
 
 Location = str | os.PathLike[str]
@@ -108,7 +108,7 @@ def _progress(raw: IO[bytes], size: int) -> Iterator[IO[bytes]]:
                 advance()
             return count
 
-    with current().progress("megabytes read", size // 10**6) as advance:
+    with progress("megabytes read", size // 10**6) as advance:
         yield io.BufferedReader(Watched(), 1 << 16)
 
 

@@ -20,7 +20,7 @@ from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 
 from ddecon.engine.blocks import graph_of
-from ddecon.engine.context import using
+from ddecon.engine.checkpoint import checkpointing
 from ddecon.engine.source import as_dask, source_of
 from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError, RunError, listed
@@ -188,7 +188,7 @@ def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) ->
             keys, graph = graph_of(y.data.rechunk((span, -1)))
             inputs = [TaskRef(key) for key in keys]
         jobs = [(start // height, block) for start, block in zip(starts, inputs, strict=True)]
-        with using(checkpoints=None):  # a resumed run must write every chunk again
+        with checkpointing(None):  # a resumed run must write every chunk again
             written = run_tasks("write", _write_chunks, jobs, store.folder(MATRIX), height, dtype, needs=graph)
         store.describe_matrix(y.shape, dtype, list(chain.from_iterable(written)), y.attrs)
         store.add_variables(y.coords.variables, label=True)

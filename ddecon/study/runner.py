@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from ddecon.engine.context import Context, current, quietly, using
+from ddecon.engine.context import quietly
+from ddecon.engine.progress import progress, showing
 from ddecon.engine.resources import resources
 from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError
@@ -41,7 +42,7 @@ def run_study(
     done = {key: rows for part in parts.glob("*.json") for key, rows in json.loads(part.read_text()).items()}
     waiting = [setting for setting in settings if _key(setting) not in done]
     size = slots = resources().slots
-    with current().progress(f"{name} study", len(waiting)) as advance, using(progress=Context.progress), quietly():
+    with progress(f"{name} study", len(waiting)) as advance, showing(None), quietly():
         while waiting:
             batch, waiting, start = waiting[:size], waiting[size:], time.monotonic()
             results = run_tasks(name, _evaluate, [(setting,) for setting in batch], function, shared)

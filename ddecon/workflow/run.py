@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ddecon.cluster.sizes import parse_memory
-from ddecon.engine.checkpoint import Checkpoints
-from ddecon.engine.context import using
+from ddecon.engine.checkpoint import Checkpoints, checkpointing
+from ddecon.engine.context import timing, using
 from ddecon.errors import InputError, RunError
 from ddecon.io.output import Output
 from ddecon.io.paths import locate
@@ -124,7 +124,7 @@ def open_run(
     }
     with output.claimed(), notes.listening(), ExitStack() as stack:
         scratch = output.scratch() if output.local else stack.enter_context(tempfile.TemporaryDirectory())
-        with using(timings=timings, scratch=scratch), session(settings), _resuming(output, record):
+        with timing(timings), using(scratch=scratch), session(settings), _resuming(output, record):
             yield Run(output, settings.seed, settings.report, notes.lines, record)
         for name, place in places.items():
             if is_reread(place) and describe_input(place) != described[name]:
@@ -140,7 +140,7 @@ def open_run(
 def _resuming(output: Output, record: Mapping[str, Any]) -> Any:
     folder = output.checkpoints(work_key(record))
     files = {posixpath.basename(path) for path in output.fs.find(folder, maxdepth=1)}
-    return using(checkpoints=Checkpoints(output.fs, folder, output.local, files, record["resumed"]))
+    return checkpointing(Checkpoints(output.fs, folder, output.local, files, record["resumed"]))
 
 
 class _Notes(logging.Handler):

@@ -18,7 +18,7 @@ from distributed.utils import open_port
 from ddecon import InputError, RunError
 from ddecon.cluster.kubernetes import manifests
 from ddecon.cluster.profiles import load_profile
-from ddecon.engine.context import using
+from ddecon.engine.progress import showing
 from ddecon.engine.tasks import run_tasks
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings
@@ -125,6 +125,6 @@ def test_the_compose_cluster_runs_the_jobs_command_and_its_loss_is_named(study):
         with (
             pytest.raises(RunError, match="scheduler was lost"),
             session(Settings(scheduler=address, keys="cluster", wait="1s")),
-            using(progress=kill_the_scheduler),
+            showing(kill_the_scheduler),
         ):
             run_tasks("slow", time.sleep, [(60,)])

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from ddecon import InputError, RunError, read
-from ddecon.engine.tasks import active_client
+from ddecon.engine.scheduler import started_client
 from ddecon.io.write import write_table
 from tests.cluster.support import (
     CONFIG,
@@ -56,7 +56,7 @@ def test_workers_killed_in_every_pass(passes, monkeypatch):
     struck, killed = [], [None]
 
     def kill_the_workers(label, done):
-        if done == 1 and (client := active_client()) and label not in struck:
+        if done == 1 and (client := started_client()) and label not in struck:
             struck.append(label)
             for nanny in client.cluster.workers.values():
                 until(lambda nanny=nanny: nanny.pid not in killed and nanny.process.status.name == "running", 30)

@@ -12,7 +12,8 @@ import ddecon as package
 from ddecon import InputError, RunError
 from ddecon.cluster.connect import check_versions
 from ddecon.engine.resources import resources
-from ddecon.engine.tasks import active_client, run_tasks
+from ddecon.engine.scheduler import started_client
+from ddecon.engine.tasks import run_tasks
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings
 from tests.cluster.support import FIT, assert_closed_to_strangers, assert_same, ddecon, listening, process
@@ -22,7 +23,7 @@ from tests.cluster.support import FIT, assert_closed_to_strangers, assert_same, 
 def workers(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
     with session(Settings(workers=2, memory="1GB")):
-        yield active_client()
+        yield started_client()
 
 
 def test_workers_are_private_and_single_threaded(workers):
@@ -71,7 +72,7 @@ def test_a_worker_that_dies_as_it_starts():
         pytest.raises(RunError, match="The workers did not start"),
         session(Settings(workers=1)),
     ):
-        active_client()
+        started_client()
 
 
 def test_bad_input_starts_no_workers(study, monkeypatch):
@@ -98,4 +99,4 @@ def test_bad_input_starts_no_workers(study, monkeypatch):
 )
 def test_bad_compute_options(settings, message):
     with pytest.raises(InputError, match=message), session(Settings(**settings)):
-        active_client()
+        started_client()

@@ -13,7 +13,8 @@ import dask_jobqueue  # noqa: F401  # its defaults must be loaded before any is 
 import pytest
 
 from ddecon import InputError, RunError
-from ddecon.engine.tasks import active_client, run_tasks
+from ddecon.engine.scheduler import started_client
+from ddecon.engine.tasks import run_tasks
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings
 from tests.cluster.support import (
@@ -94,7 +95,7 @@ def test_jobs_are_private_and_one_that_is_preempted_is_replaced(slurm, home):
         dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}),
         session(Settings(cluster="slurm", workers=1, wait="2m")),
     ):
-        client = active_client()
+        client = started_client()
         (key,) = home.rglob("tls.key")
         assert [stat.S_IMODE(path.stat().st_mode) for path in (key, key.parent)] == [0o600, 0o700]
         assert {address.ip for address in listening(client.run(os.getpid).values())} == {"127.0.0.1"}

@@ -10,7 +10,7 @@ from distributed.security import Security
 
 from ddecon.cluster import tls
 from ddecon.cluster.connect import started
-from ddecon.engine.tasks import active_client
+from ddecon.engine.scheduler import started_client
 
 
 def connected(stack):
@@ -42,5 +42,5 @@ def test_a_lost_peer_leaves_other_connections_waiting():
 def test_the_driver_and_local_workers_are_protected(monkeypatch):
     monkeypatch.setattr(ssl.SSLContext, "sslsocket_class", ssl.SSLSocket)
     with started(None, 1, None, None):
-        outcomes = [outcome_beside_a_lost_peer(), *active_client().run(outcome_beside_a_lost_peer).values()]
+        outcomes = [outcome_beside_a_lost_peer(), *started_client().run(outcome_beside_a_lost_peer).values()]
     assert outcomes == [ssl.SSLWantReadError] * 2

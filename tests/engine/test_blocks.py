@@ -7,10 +7,13 @@ import pytest
 from distributed import get_worker
 from numpy.testing import assert_allclose, assert_array_equal
 
+from ddecon import InputError
 from ddecon.engine.blocks import Blocks, map_rows, take_rows
 from ddecon.engine.context import using
+from ddecon.engine.resources import Resources
 from ddecon.engine.source import InMemory, Source, as_dask
 from ddecon.engine.tasks import run_tasks
+from ddecon.engine.tsqr import r_factor
 
 VALUES = np.random.default_rng(0).random((5000, 100))
 WEIGHTS = np.arange(5000)
@@ -35,10 +38,38 @@ def gram_and_sums(block, scale, weight):
     return scale * block.T @ block, {"sum": block.sum(axis=1) * weight}
 
 
-def test_fold_sums_terms_and_joins_rows_in_order(array, scheduler):
+def test_a_pass_sums_terms_and_joins_rows_in_order(array, scheduler):
     total, rows = Blocks(array).map_reduce("test", gram_and_sums, 2, weight=WEIGHTS, tile=300)
     assert_allclose(total, 2 * VALUES.T @ VALUES)
     assert_allclose(rows["sum"], VALUES.sum(axis=1) * WEIGHTS)
+
+
+def test_a_kernel_gets_only_the_rows_that_fit_beside_its_sums(array):
+    def heights(block):
+        return None, {"height": np.array([len(block)])}
+
+    with using(memory=500_000_000), dask.config.set(num_workers=2):  # 50 MB a task
+        blocks = Blocks(array)
+        seen = blocks.map_reduce("test", heights, row_bytes=10**6, sum_bytes=4 * 10**6)[1]["height"]
+        assert seen.sum() == len(VALUES) and 15 < seen.max() <= 30
+        with pytest.raises(InputError, match=r"'test' does not fit in 0\.50 GB.*Give each worker 0\.68 GB"):
+            blocks.fitting_rows("test", sum_bytes=2 * 10**7)
+    with using(memory=680_000_000), dask.config.set(num_workers=2):
+        assert Blocks(array).fitting_rows("test", sum_bytes=2 * 10**7)
+
+
+def weighted_rows(block, weight):
+    return (block * weight[:, None])[weight > 0]
+
+
+@pytest.mark.parametrize("tasks", [1, 2, 7])
+def test_the_r_factor_is_that_of_all_rows(array, scheduler, tasks, monkeypatch):
+    monkeypatch.setattr("ddecon.engine.blocks._SMALLEST_TASK", 1)
+    weight = np.maximum(WEIGHTS - 2000, 0)
+    blocks = Blocks(array)
+    blocks.resources, blocks.rows = Resources(tasks, 1, 10**9), 5000 // tasks
+    expected = np.linalg.qr(VALUES * weight[:, None], mode="r")
+    assert_allclose(np.abs(r_factor(blocks, weighted_rows, weight=weight)), np.abs(expected), atol=1e-8)
 
 
 def test_chunks_taller_than_a_block_are_not_read_for_each_block():

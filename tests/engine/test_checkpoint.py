@@ -8,8 +8,7 @@ import fsspec
 import numpy as np
 import pytest
 
-from ddecon.engine.checkpoint import Checkpoints, remembered
-from ddecon.engine.context import using
+from ddecon.engine.checkpoint import Checkpoints, checkpointing, remembered
 from ddecon.engine.tasks import run_tasks, sum_tasks
 
 ran = []
@@ -30,7 +29,7 @@ def run(tmp_path):
         ran.clear()
         files = {path.name for path in tmp_path.iterdir()}
         store = Checkpoints(fsspec.filesystem("file"), str(tmp_path), True, files, Counter())
-        with using(checkpoints=store), dask.config.set({"ddecon.checkpoint-all": everything, "num_workers": 1}):
+        with checkpointing(store), dask.config.set({"ddecon.checkpoint-all": everything, "num_workers": 1}):
             yield store
         failing.clear()
 
@@ -38,14 +37,14 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("where", ["here", "client"])
-def test_a_sum_resumes_from_its_last_wave(run, request, tmp_path, where):
+def test_a_sum_resumes_from_its_last_batch(run, request, tmp_path, where):
     if where == "client":
         request.getfixturevalue("client")
     jobs = [(index,) for index in range(14)]
     with run(), pytest.raises(ZeroDivisionError):
         failing.add(9)
         sum_tasks("sum", job, jobs, 2.0, slots=1)
-    time.sleep(0.1)  # for the tasks of the cancelled wave
+    time.sleep(0.1)  # for the tasks of the cancelled batch
     for expected in (range(8, 14), []):
         with run():
             total, kept = sum_tasks("sum", job, jobs, 2.0, slots=1)
@@ -73,7 +72,7 @@ def test_only_the_same_call_in_the_same_place_is_reused(run):
 
     values = np.arange(6.0).reshape(2, 3)
     assert calls(values, values) == [1, 2]
-    assert (calls(np.asfortranarray(values), values.copy()), ran) == ([1, 2], [])
+    assert (calls(np.repeat(values, 2, axis=0)[::2], values.copy()), ran) == ([1, 2], [])
     assert (calls(values, values + np.eye(2, 3) * 1e-15), ran) == ([1, 1], [0])
 
 

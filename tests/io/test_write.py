@@ -29,6 +29,8 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     inert = ["-", "-;-;-", "+/-", "-1.5", "-1e-5", "HLA-A", "a=b", "+ve"]
     write_table(pd.DataFrame({"=name": run + inert}), tmp_path / "t.tsv")
     assert (tmp_path / "t.tsv").read_text().splitlines() == ["'" + x for x in ["=name", *run]] + inert
+    write_table(pd.DataFrame({"-Dox_R1-2": run + inert}), tmp_path / "t.tsv", exact=True)
+    assert (tmp_path / "t.tsv").read_text().splitlines() == ["-Dox_R1-2", *run, *inert]
 
 
 def test_an_empty_table_keeps_its_header(tmp_path):
