@@ -22,7 +22,23 @@ _SUFFIX = re.compile(r"[ _.]?(gene|node|genesymbol|symbol|name|id)$")
 def read_graph(path: Location) -> Any:
     """Read an edge list (text or .xlsx), SIF, GraphML or KGML file as a `networkx.DiGraph`.
 
-    The file may be compressed. IDs stay text. Undirected GraphML gives a `networkx.Graph`.
+    Parameters
+    ----------
+    path : path or URL
+        The file, which may be compressed.
+
+    Returns
+    -------
+    networkx.DiGraph
+        Its IDs are text. A file that says that it is undirected gives a `networkx.Graph`.
+
+    Examples
+    --------
+    >>> import pathlib, ddecon
+    >>> path = pathlib.Path("edges.csv")
+    >>> _ = path.write_text("source,target\\nEGFR,KRAS\\nKRAS,BRAF\\n")
+    >>> list(ddecon.read_graph(path).edges)
+    [('EGFR', 'KRAS'), ('KRAS', 'BRAF')]
     """
     if _is_xml(path):
         return read_xml_graph(path)

@@ -27,20 +27,25 @@ BOWFREE = "bow-free"
 
 def read_xml_graph(path: Location) -> Any:
     """Read GraphML or KGML. No DTD is fetched, and a file that declares entities is refused."""
-    root = _parse(path)
+    text = read_text(path).lstrip()
+    root = _parse(path, text)
     if root.tag not in ("graphml", "pathway"):
         raise InputError(f"{path} is XML, but neither GraphML nor KGML: it starts with <{root.tag}>.")
     try:
-        return _graphml(root, str(path)) if root.tag == "graphml" else _kgml(root, str(path))
+        return _graphml(text, str(path)) if root.tag == "graphml" else _kgml(root, str(path))
+    except InputError:
+        raise
+    except (nx.NetworkXError, ValueError) as error:
+        raise InputError(f"{path} is not GraphML that ddecon can read: {error}") from error
     except KeyError as error:
         raise InputError(f"{path} lacks {error}, an attribute or an ID that it refers to.") from error
 
 
-def _parse(path: Location) -> Element:
-    """The document, without namespaces."""
+def _parse(path: Location, text: str) -> Element:
+    """The document, without namespaces, once it is known to be within the limits."""
     depth = count = 0
     try:
-        for event, element in iterparse(StringIO(read_text(path).lstrip()), ("start", "end")):
+        for event, element in iterparse(StringIO(text), ("start", "end")):
             depth += 1 if event == "start" else -1
             if event == "start":
                 element.tag = element.tag.rpartition("}")[2]
@@ -53,23 +58,17 @@ def _parse(path: Location) -> Element:
     return cast(Element, element)
 
 
-def _graphml(root: Element, name: str) -> Any:
+def _graphml(text: str, name: str) -> Any:
     """Nodes go by their `name` attribute where all have one, as igraph and Cytoscape write them."""
-    keys = {key.attrib["id"]: key.get("attr.name") for key in root.iter("key")}
-
-    def marks(element: Element) -> dict[str | None, str]:
-        return {keys.get(data.attrib["key"]): (data.text or "").strip() for data in element.iterfind("data")}
-
-    nodes = {node.attrib["id"]: marks(node) for node in root.iter("node")}
-    named = all(own.get("name") for own in nodes.values())
-    names = {node: own["name"] if named else node for node, own in nodes.items()}
-    edges = [edge for edge in root.iter("edge") if marks(edge).get("interaction") != BOWFREE]
-    check_limit(name, len(edges), EDGES, "edges")
-    default = all(graph.get("edgedefault") != "undirected" for graph in root.iter("graph"))
-    directed = all(edge.get("directed", str(default)).lower() in ("true", "1") for edge in edges)
-    graph = nx.empty_graph(names.values(), nx.DiGraph if directed else nx.Graph)
-    graph.add_nodes_from((names[n] for n in nodes if nodes[n].get("latent", "").lower() == "true"), latent=True)
-    graph.add_edges_from((names[edge.attrib["source"]], names[edge.attrib["target"]]) for edge in edges)
+    written = nx.parse_graphml(text, force_multigraph=True)
+    check_limit(name, written.number_of_edges(), EDGES, "edges")
+    names = {node: str(own).strip() for node, own in written.nodes(data="name", default="")}
+    if not all(names.values()):
+        names = {node: node for node in written}
+    edges = [(names[a], names[b]) for a, b, kind in written.edges(data="interaction") if kind != BOWFREE]
+    graph = nx.empty_graph(names.values(), nx.DiGraph if written.is_directed() or not edges else nx.Graph)
+    graph.add_nodes_from((names[node] for node, latent in written.nodes(data="latent") if latent is True), latent=True)
+    graph.add_edges_from(edges)
     return graph
 
 

@@ -1,35 +1,47 @@
 """Stream matrices of any supported format into a store."""
 
 import pyarrow as pa
-from numpy.typing import DTypeLike
 
-from ddecon.io.inputs import Matrices, Samples, feature_labels, make_options, matched_stream, open_parts
+from ddecon.io.inputs import Matrices, feature_labels, make_options, matched_stream, open_parts
 from ddecon.io.labels import free_name
 from ddecon.io.paths import Location
 from ddecon.io.store import MATRIX, StoreWriter, new_store
 from ddecon.io.stream import Stream, values_of
+from ddecon.options.public import Public
+from ddecon.options.read import IngestOptions
 
 
-def ingest(
-    matrix: Matrices,
-    store: Location,
-    samples: Samples = None,
-    *,
-    dtype: DTypeLike | None = None,
-    overwrite: bool = False,
-    samples_in: str | None = None,
-    decimal: str | None = None,
-    layer: str | None = None,
-    scratch: Location | None = None,
-) -> tuple[int, int]:
-    """Copy a matrix, or several, into a store in bounded memory, and return its features and samples.
+@Public(IngestOptions)
+def ingest(matrix: Matrices, store: Location, given: IngestOptions) -> tuple[int, int]:
+    """Copy a matrix, or several, into a store in bounded memory.
 
-    The store opens only once it is complete. `overwrite` replaces a store that ddecon wrote, and never
-    anything else. The other arguments are those of `ddecon.read`.
+    The store opens only once it is complete.
+
+    Parameters
+    ----------
+    matrix : path, URL, DataArray or AnnData, or a list of them
+        Several matrices have either the same samples or the same features.
+    store : path or URL
+        The store to write.
+
+    Returns
+    -------
+    tuple of int
+        The numbers of features and of samples.
+
+    Examples
+    --------
+    >>> import pathlib, ddecon
+    >>> path = pathlib.Path("expr.csv")
+    >>> _ = path.write_text("gene,s1,s2,s3\\nTP53,7.5,8.25,8\\nMYC,9.0,NA,9.5\\n")
+    >>> ddecon.ingest(path, "cohort.zarr")
+    (2, 3)
+    >>> float(ddecon.read("cohort.zarr").loc["TP53", "s2"])
+    8.25
     """
-    options = make_options(samples, samples_in, decimal, layer, scratch)
-    with new_store(store, MATRIX, overwrite=overwrite) as writer:
-        return write_stream(matched_stream(open_parts(matrix, options), options, dtype), writer)
+    options = make_options(given)
+    with new_store(store, MATRIX, overwrite=given.overwrite) as writer:
+        return write_stream(matched_stream(open_parts(matrix, options), options, given.dtype), writer)
 
 
 def write_stream(stream: Stream, writer: StoreWriter) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,38 +15,32 @@ from numpy.typing import DTypeLike
 
 from ddecon.engine.context import current
 from ddecon.engine.source import source_of
-from ddecon.errors import InputError, check_choice, listed
+from ddecon.errors import InputError, listed
 from ddecon.io import containers, limits, store
 from ddecon.io.labels import axis_table, oriented
 from ddecon.io.layouts import open_text_matrix
 from ddecon.io.limits import check_limit
 from ddecon.io.options import Options
-from ddecon.io.paths import Location, locate, signature
+from ddecon.io.paths import locate, signature
 from ddecon.io.samples import SampleTable, check_unique, match_samples
 from ddecon.io.stream import Block, Spill, Stream, Tile, labels_of, tiled_blocks, values_of
 from ddecon.io.text import XLSX
+from ddecon.options.read import ReadOptions
 
 #: A path or URL, a DataArray or an AnnData object; or several of them.
 Matrices = Any
-Samples: TypeAlias = Location | pd.DataFrame | None
-Part = xr.DataArray | Stream
 
 _POSITIONS = {"start", "end", "length", "pos", "position", "chromstart", "chromend", "mapinfo"}
 
 
-def make_options(
-    samples: Samples, samples_in: str | None, decimal: str | None, layer: str | None, scratch: Location | None
-) -> Options:
-    """Check the options of `read` and `ingest`, and read the sample table."""
-    if samples_in is not None:
-        check_choice("samples_in", samples_in, ["rows", "columns"])
-    if decimal is not None:
-        check_choice("decimal mark", decimal, ".,")
-    table = None if samples is None else SampleTable(samples)
-    return Options(table, samples_in, decimal, layer, current().scratch if scratch is None else os.fspath(scratch))
+def make_options(given: ReadOptions) -> Options:
+    """The options of `read` and `ingest`, with the sample table read."""
+    table = None if given.samples is None else SampleTable(given.samples)
+    scratch = current().scratch if given.scratch is None else os.fspath(given.scratch)
+    return Options(table, given.samples_in, given.decimal, given.layer, scratch)
 
 
-def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, Part]]:
+def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, xr.DataArray | Stream]]:
     """Open each input, as a lazy array where its format allows and otherwise as a stream."""
     given = list(matrices) if isinstance(matrices, list | tuple | Iterator) else [matrices]
     if not given:
@@ -57,7 +51,7 @@ def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, Part]]:
     return [(name, _open(item, options)) for name, item in zip(names, given, strict=True)]
 
 
-def _open(item: Any, options: Options) -> Part:
+def _open(item: Any, options: Options) -> xr.DataArray | Stream:
     if isinstance(item, xr.DataArray) and set(item.dims) == {"feature", "sample"}:
         return oriented(item)
     if hasattr(item, "obs") and hasattr(item, "layers"):
@@ -81,10 +75,10 @@ def _open(item: Any, options: Options) -> Part:
     return open_text_matrix(item, options)
 
 
-def matched_stream(parts: Sequence[tuple[str, Part]], options: Options, dtype: DTypeLike | None) -> Stream:
+def matched_stream(
+    parts: Sequence[tuple[str, xr.DataArray | Stream]], options: Options, dtype: DTypeLike | None
+) -> Stream:
     """All parts as one stream of floats, with the samples that the sample table has."""
-    if dtype is not None and dtype not in ("float32", "float64", np.float32, np.float64):
-        raise InputError(f"Unknown dtype {dtype!r}. Choose one of: float32, float64.")
     streams = [part if isinstance(part, Stream) else _stream_of(name, part, options) for name, part in parts]
     stream = streams[0] if len(streams) == 1 else _combined(streams, options)
     keep, samples = match_samples(stream.name, stream.columns, options.samples)

@@ -7,19 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ddecon.errors import InputError, listed
 from ddecon.io import geo, limits
-from ddecon.io.delimited import Layout, read_blocks
+from ddecon.io.delimited import DelimitedFile, read_blocks
 from ddecon.io.limits import check_limit
 from ddecon.io.options import Options, is_annotation, samples_are_rows
 from ddecon.io.paths import Location
 from ddecon.io.samples import likely_renaming, typed
-from ddecon.io.stream import Block, Stream, turned
+from ddecon.io.stream import Block, Columns, Stream, turned
 from ddecon.io.text import MISSING, NUMBER, Row, find_header, find_separator, open_text, split_line, trimmed
 
 log = logging.getLogger(__name__)
@@ -71,7 +70,7 @@ def _as_written(path: Location, options: Options) -> tuple[Stream, bool]:
     lines = _read_head(path)
     separator = find_separator([text for _, text in lines if not text.startswith(("!", '"!'))])
     separator = "\t" if geo.is_series(lines) and "\t" in lines[0][1] else separator
-    rows = [Row(n, split_line(text.strip() if separator == " " else text, separator)) for n, text in lines]
+    rows = [Row(n, split_line(text, separator)) for n, text in lines]
     rows = [Row(line, kept) for line, cells in rows if (kept := trimmed(cells))]
     if not rows:
         raise InputError(f"{path} is empty.")
@@ -86,14 +85,12 @@ def _as_written(path: Location, options: Options) -> tuple[Stream, bool]:
 
     ids = [row.cells[table.id_column] for row in table.rows if len(row.cells) > table.id_column]
     turn = table.leading is None and samples_are_rows(str(path), table.names, ids, options, complete=False)
-    labels, values, blank = _classify(path, table, options, turn)
+    labels, values = _classify(path, table, options, turn)
     decimal = options.decimal or _decimal(path, table.rows, values, separator)
-    layout = Layout(
-        *(path, table.rows[0].line, separator, decimal, table.names),
-        *(labels, np.array(values), np.array(blank, int), table.end, table.count),
-    )
+    file = DelimitedFile(path, table.rows[0].line, separator, decimal, table.names, table.end, table.count)
+    blocks = read_blocks(file, Columns(labels[0], labels[1:], values))
     index = pd.Index([table.names[column] for column in values], dtype=object)
-    stream = Stream(str(path), typed(pd.DataFrame(table.covariates, index)), _genes(read_blocks(layout)))
+    stream = Stream(str(path), typed(pd.DataFrame(table.covariates, index)), _genes(blocks))
     return stream, turn
 
 
@@ -162,7 +159,7 @@ def _gct(path: Location, rows: list[Row]) -> _Table:
             f"{path} declares {columns} samples on line 2, and its header has {max(len(names) - lead, 0)}."
         )
     covariates = {
-        cells[0]: ["" if cell == "-666" else cell for cell in (cells[lead:] + [""] * columns)[:columns]]
+        cells[0]: ["" if cell in ("-666", "-666.0") else cell for cell in (cells[lead:] + [""] * columns)[:columns]]
         for _, cells in rows[3 : 3 + described]
     }
     return _Table(names, rows[3 + described :], leading=lead, covariates=covariates, count=count)
@@ -213,7 +210,7 @@ def _id_column(path: Location, table: _Table, known: set[str]) -> int:
 
 
 def _classify(path: Location, table: _Table, options: Options, turn: bool) -> tuple[list[int], ...]:
-    """The columns of labels (IDs first), of values, and those with no name."""
+    """The columns of labels (IDs first) and of values."""
     names = table.names
     known = set(options.samples.best_ids(names) if options.samples and not turn else ()) - {""}
     if not turn:
@@ -249,7 +246,7 @@ def _classify(path: Location, table: _Table, options: Options, turn: bool) -> tu
     numeric = all(NUMBER.fullmatch(name) or name in MISSING for name in header)
     if numeric and known.isdisjoint(header) and any(re.fullmatch(r"-?\d+[.,]\d+", name) for name in header):
         raise InputError(f"{path} has no header: its first line holds numbers. Add a line of sample IDs.")
-    return [table.id_column, *sorted(text)], values, blank
+    return [table.id_column, *sorted(text)], values
 
 
 def _decimal(path: Location, rows: Sequence[Row], values: list[int], separator: str) -> str:

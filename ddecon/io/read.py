@@ -10,18 +10,18 @@ from itertools import chain
 
 import numpy as np
 import xarray as xr
-from numpy.typing import DTypeLike
 
 from ddecon.engine.blocks import take_columns
 from ddecon.engine.context import current
 from ddecon.engine.resources import machine_memory
 from ddecon.io.ingest import write_stream
-from ddecon.io.inputs import Matrices, Samples, feature_labels, make_options, matched_stream, open_parts
+from ddecon.io.inputs import Matrices, feature_labels, make_options, matched_stream, open_parts
 from ddecon.io.labels import axis_table, labelled
-from ddecon.io.paths import Location
 from ddecon.io.samples import match_samples
 from ddecon.io.store import MATRIX, new_store
 from ddecon.io.stream import Block, Stream, frame_of
+from ddecon.options.public import Public
+from ddecon.options.read import ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -29,36 +29,39 @@ log = logging.getLogger(__name__)
 _IN_MEMORY_BYTES = 1 << 30
 
 
-def read(
-    matrix: Matrices,
-    samples: Samples = None,
-    *,
-    dtype: DTypeLike | None = None,
-    samples_in: str | None = None,
-    decimal: str | None = None,
-    layer: str | None = None,
-    scratch: Location | None = None,
-) -> xr.DataArray:
+@Public(ReadOptions)
+def read(matrix: Matrices, given: ReadOptions) -> xr.DataArray:
     """Open a matrix as features × samples, with covariates and annotations as coordinates.
 
     A store stays lazy. A file is read into memory or, if it is large, into a scratch store that lasts until
     Python exits.
 
-    Args:
-        matrix: A path or URL, an AnnData object or a DataArray. Several, in a list, have either the same
-            samples or the same features.
-        samples: A sample table, as a path or a DataFrame. It is matched to the matrix by ID.
-        dtype: "float32" or "float64". By default text is float64, and binary formats keep their precision.
-        samples_in: "rows" or "columns", where no sample table settles it.
-        decimal: "." or ",", for a text file whose decimal mark could be a thousands separator.
-        layer: The AnnData layer or Zarr variable to read.
-        scratch: A folder for temporary files, in place of the system's. Workers must be able to read it.
+    Parameters
+    ----------
+    matrix : path, URL, DataArray or AnnData, or a list of them
+        Several matrices have either the same samples or the same features.
+
+    Returns
+    -------
+    xarray.DataArray
+        The values, with the dimensions `feature` and `sample` in the matrix's order.
+
+    Examples
+    --------
+    >>> import pathlib, ddecon, pandas as pd
+    >>> path = pathlib.Path("expr.csv")
+    >>> _ = path.write_text("gene,s1,s2\\nTP53,7.5,8.25\\nMYC,9.0,NA\\n")
+    >>> y = ddecon.read(path, pd.DataFrame({"sample": ["s2", "s1"], "group": ["case", "control"]}))
+    >>> y.values.tolist()
+    [[7.5, 8.25], [9.0, nan]]
+    >>> y["group"].values.tolist()
+    ['control', 'case']
     """
-    options = make_options(samples, samples_in, decimal, layer, scratch)
+    options = make_options(given)
     parts = open_parts(matrix, options)
     name, y = parts[0]
-    if len(parts) > 1 or isinstance(y, Stream) or dtype not in (None, y.dtype):
-        return _collected(matched_stream(parts, options, dtype), options.scratch)
+    if len(parts) > 1 or isinstance(y, Stream) or given.dtype not in (None, y.dtype.name):
+        return _collected(matched_stream(parts, options, given.dtype), options.scratch)
     keep, covariates = match_samples(name, axis_table(y, "sample", text_ids=True), options.samples)
     if options.samples is None:
         return y

@@ -29,6 +29,18 @@ class Block(NamedTuple):
     values: NDArray[Any]
 
 
+class Columns(NamedTuple):
+    """The positions of the columns to read from a table. Those of the values ascend."""
+
+    ids: int
+    annotations: list[int]
+    values: list[int]
+
+    @property
+    def labels(self) -> list[int]:
+        return [self.ids, *self.annotations]
+
+
 class Tile(NamedTuple):
     """A rectangle of a matrix, and where its corner lies."""
 

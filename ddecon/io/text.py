@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 import zipfile
 from collections import Counter
@@ -39,12 +38,8 @@ def open_text(path: Location, *, watched: bool = False) -> Iterator[IO[str]]:
     with open_binary(path, watched=watched) as file:
         start = file.read(_SNIFFED_BYTES)
         file.seek(0)
-        if len(start) == _SNIFFED_BYTES:
-            # End on a whole character: at an even offset beside a separator.
-            start = start[: (max(map(start.rfind, b"\t\n\r,; ")) + 1) & ~1]
-        # Of the encodings that fit, the first listed wins: tables hold too little language to rank them by.
-        fitting = charset_normalizer.from_bytes(start, cp_isolation=_ENCODINGS, threshold=math.inf)
-        found = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+        # One character is too little for the library's test of language, which tables of IDs and numbers fail.
+        found = charset_normalizer.from_bytes(start, steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()
         if found is None or "\0" in str(found):
             raise InputError(f"{path} is not a text file that ddecon can read. Save it as UTF-8 CSV or TSV.")
         try:
@@ -65,6 +60,8 @@ def read_text(path: Location) -> str:
 
 def split_line(line: str, separator: str) -> list[str]:
     """The cells of one line, unquoted and stripped."""
+    if separator == " ":
+        line = line.strip()
     if '"' in line:
         cells = next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
     else:

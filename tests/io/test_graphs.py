@@ -12,6 +12,7 @@ import pytest
 from ddecon import InputError
 from ddecon.io import graphs_xml
 from ddecon.io.graphs import read_graph, read_id_map, renamed
+from ddecon.io.write_graph import write_graphml
 
 EDGES = [("007", "NA"), ("NA", "1e5"), ("7157", "1e5"), ("7157", "TNFα")]
 
@@ -83,7 +84,7 @@ def test_a_first_edge_that_looks_like_a_header(saved, first):
         ("A pp B\nB C\n", "g.sif", "line 2"),
         ("<graphml><graph>", "g.graphml", "cut short"),
         ('<?xml version="1.0"?><sbml/>', "g.xml", "neither GraphML nor KGML"),
-        ('<graphml><graph><edge source="a" target="b"/></graph></graphml>', "g.xml", "lacks 'a'"),
+        ('<graphml><graph><node id="a"><data key="k"/></node></graph></graphml>', "g.xml", "no key k"),
         ('<pathway><entry id="1" name="ko:K1" type="ortholog"/></pathway>', "g.xml", "your organism"),
     ],
 )
@@ -104,6 +105,13 @@ def test_graphml_by_networkx(tmp_path):
     assert list(read_graph(tmp_path / "g.graphml").edges) == EDGES
     nx.write_graphml(nx.Graph(EDGES), tmp_path / "g.graphml")
     assert not read_graph(tmp_path / "g.graphml").is_directed()
+
+
+def test_a_control_character_still_gives_valid_graphml(tmp_path):
+    names = ["a\x01b", "a\x02b"]
+    edges = pd.DataFrame({"source": names[:1], "target": names[1:], "note": ["\x0b"]})
+    write_graphml(pd.DataFrame({"name": names}, names), edges, tmp_path / "g.graphml")
+    assert list(read_graph(tmp_path / "g.graphml").edges) == [("a\\x01b", "a\\x02b")]
 
 
 def test_graphml_by_igraph(tmp_path, need):

@@ -49,6 +49,12 @@ SAVED = {
 }
 
 
+@pytest.fixture(autouse=True, params=["narrow", "wide"])
+def both_parsers(request, monkeypatch):
+    if request.param == "wide":
+        monkeypatch.setattr("ddecon.io.delimited._WIDE", 0)
+
+
 @pytest.mark.parametrize("way", SAVED)
 def test_every_way_of_saving_gives_the_clean_result(way, tmp_path):
     y = read(saved(tmp_path, SAVED[way]))
@@ -61,8 +67,18 @@ def test_ids_after_row_numbers_or_in_the_last_column(text, tmp_path):
     assert read(saved(tmp_path, text)).to_pandas().to_dict() == {"a": {"x": 1, "y": 3}, "b": {"x": 2, "y": 4}}
 
 
-def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path):
-    assert read(saved(tmp_path, "id,a,b\n−x,1,2\n"))["feature"].values.tolist() == ["−x"]
+@pytest.mark.parametrize("name", ["−x", "TNFα", "样本", "“x”", "µg"])
+def test_valid_utf8_is_never_taken_for_another_encoding(name, tmp_path):
+    y = read(saved(tmp_path, f"{name},a,b\n{name},1,2\n"))
+    assert y["feature"].values.tolist() == [name]
+
+
+def test_trailing_cells_are_missing_where_many_rows_are_short(tmp_path, small_pieces):
+    text = "id\ta\tb\tc\n" + "".join(f"g{i}\t1.5\t2\t3\n" if i % 5 else f"g{i}\t{i}\n" for i in range(101))
+    expected = [[1.5, 2, 3] if i % 5 else [i, np.nan, np.nan] for i in range(101)]
+    np.testing.assert_array_equal(read(saved(tmp_path, text)), expected)
+    with pytest.raises(InputError, match=r"line 102, after column 2.*truncated"):
+        read(saved(tmp_path, text[:-1]))
 
 
 def test_spellings_of_numbers(tmp_path):
@@ -150,7 +166,7 @@ FAULTS = {
     "text in the first row": (LONG.replace("g0,0.5", "g0,oops"), r"line 2, column 2 \('a'\): 'oops'"),
     "short row": (LONG.replace("g300,300.5,1", "g300,300.5"), "line 302, after column 2: expected 3 cells"),
     "long row": (LONG.replace("g300,300.5,1", "g300,3,1,2"), "line 302, column 4: expected 3 cells"),
-    "short and long rows": (LONG.replace(",1\ng301,", "\n1,g301,"), "line 302, after column 2"),
+    "short and long rows": (LONG.replace(",1\ng301,", "\n1,g301,"), "line 303, column 4"),
     "cut in a row": (LONG[:-4], "line 501, after column 2.*truncated"),
     "cut gzip": (gzip.compress(LONG.encode(), 0)[:-20], "truncated or damaged at line 501, column 1"),
     "header lacks a sample": ("gene,a\nx,1.5,2\ny,3,4\n", "line 1: .* name is missing"),
