@@ -15,18 +15,21 @@ PRIOR_COUNT = 2.0
 LOGIT_MARGIN = 1e-4
 
 
-def by_tiles(block: Any, transform: Callable[[Floats], Floats], dtype: DTypeLike) -> Floats:
+def by_tiles(block: Any, *by_feature: Any, transform: Callable[..., Floats], dtype: DTypeLike) -> Floats:
     """Transform a copy of a block, a few rows at a time, so that temporaries stay small."""
     values = np.empty(block.shape, dtype)
     step = max(1, _TILE_VALUES // max(block.shape[1], 1))
     for start in range(0, len(block), step):
-        values[start : start + step] = transform(np.array(block[start : start + step], dtype))
+        rows = slice(start, start + step)
+        values[rows] = transform(np.array(block[rows], dtype), *(own[rows] for own in by_feature))
     return values
 
 
-def log2(values: Floats) -> Floats:
+def log2(values: Floats, zeros_missing: bool = False) -> Floats:
     """log₂(x + 1), with negative values taken as zero."""
     np.maximum(values, 0, out=values, where=values != -np.inf)
+    if zeros_missing:
+        values[values == 0] = np.nan
     values += 1
     return _logged(values)
 
@@ -61,25 +64,31 @@ def rank_normal(values: Floats) -> Floats:
     return values
 
 
-def varying(counts: Any) -> Bools:
-    """The rows that say something about library sizes: neither constant nor infinite."""
+def are_counts(counts: Any) -> Bools:
+    """The rows that say something about library sizes.
+
+    Not those that are all zero or hold an infinite value, nor placeholders: n Poisson counts near v are all equal
+    with a probability of about (2πv)^(−(n − 1)/2), and a constant row for which that is below 10⁻⁸ is not counts.
+    """
     low, high = np.fmin.reduce(counts, axis=1), np.fmax.reduce(counts, axis=1)
-    usable = np.isfinite(low) & np.isfinite(high)
-    if (negative := low[usable & (low < 0)]).size:
+    finite = np.isfinite(low) & np.isfinite(high)
+    if (negative := low[finite & (low < 0)]).size:
         raise InputError(f"The logcpm transform needs counts, and the matrix has {negative[0]:g}.")
-    return np.asarray(usable & (low < high))
+    surprise = (counts.shape[1] - 1) / 2 * np.log10(2 * np.pi * np.where(finite, high, 1).clip(min=1))
+    placeholder = (low == high) & (surprise > 8)
+    return np.asarray(finite & (high > 0) & ~placeholder)
 
 
-def logcpm(values: Floats, libraries: Floats) -> Floats:
-    """log₂ counts per million, with a prior count in proportion to library size. A constant row stays one."""
-    # The first few samples clear most rows.
-    constant = ~(np.fmin.reduce(values[:, :4], axis=1) < np.fmax.reduce(values[:, :4], axis=1))
-    constant[constant] = np.fmin.reduce(values[constant], axis=1) == np.fmax.reduce(values[constant], axis=1)
-    typical = libraries.mean()
-    sizes = np.where(constant[:, None], typical, libraries) if constant.any() else libraries
-    values *= typical / sizes
+def logcpm(values: Floats, scaled: Bools, libraries: Floats, mean_library: float) -> Floats:
+    """log₂ counts per million, with a prior count in proportion to library size, as in edgeR's `cpm`.
+
+    Rows that are not `scaled` are divided by the mean library size, so that a constant row stays constant.
+    """
+    unscaled = values[~scaled]
+    values *= mean_library / libraries
+    values[~scaled] = unscaled
     values += PRIOR_COUNT
-    values *= 1e6 / (typical + 2 * PRIOR_COUNT)
+    values *= 1e6 / (mean_library + 2 * PRIOR_COUNT)
     return _logged(values)
 
 
@@ -89,30 +98,49 @@ def _logged(values: Floats) -> Floats:
     return np.log2(values, out=values, where=values != -np.inf if masked else True)
 
 
-def tmm_factors(counts: Floats, totals: Floats) -> Floats:
-    """Scaling factors by the trimmed mean of M-values (Robinson and Oshlack 2010), with geometric mean 1."""
-    counts = np.asfortranarray(counts)  # each sample is taken in turn
-    # The reference is the most typical sample. Square roots keep a few large counts from deciding that.
+def tmm_reference(counts: Floats, totals: Floats) -> int:
+    """The sample whose upper quartile, as a share of its total, is nearest to the mean of all."""
     upper = np.array([np.quantile(np.nan_to_num(column), 0.75) for column in counts.T]) / totals
-    typical = np.abs(upper - upper.mean()).argmin() if np.median(upper) else np.nansum(np.sqrt(counts), 0).argmax()
-    reference, size = counts[:, typical] / totals[typical], totals[typical]
-    logs = np.zeros(len(totals))
+    if np.median(upper) > 0:
+        return int(np.abs(upper - upper.mean()).argmin())
+    # Sparse counts have no upper quartile. Square roots keep a few large counts from deciding.
+    return int(np.nansum(np.sqrt(counts), axis=0).argmax())
+
+
+def tmm_factors(counts: Floats, totals: Floats, reference: Floats, reference_total: float) -> Floats:
+    """Each sample's scaling factor against a reference, by the trimmed mean of M-values (Robinson and Oshlack 2010).
+
+    With p and q a feature's shares of the sample and of the reference, M = log₂(p / q) and A = log₂(pq) / 2. The
+    outer 30% of M and 5% of A are left out, and the rest of M is averaged with weights 1 / var(M).
+    """
+    expressed = reference > 0
+    reference_share = reference[expressed].astype(float) / reference_total
+    reference_log = np.log2(reference_share)
+    log_factors = np.zeros(len(totals))
     for sample, total in enumerate(totals):
-        own, other = counts[:, sample] / total, reference
-        if not (both := (own > 0) & (other > 0)).all():
-            own, other = own[both], other[both]
-        kept = np.flatnonzero(_central(own / other, 0.3) & _central(own * other, 0.05))
-        own, other = own[kept], other[kept]
-        variance = (1 - own) / (own * total) + (1 - other) / (other * size)
+        p, q, log_q = counts[:, sample][expressed].astype(float) / total, reference_share, reference_log
+        both = p > 0
+        if not both.all():
+            p, q, log_q = p[both], q[both], log_q[both]
+        m, a = np.log2(p / q), np.log2(p) + log_q
+        kept = np.flatnonzero(_central(m, 0.3) & _central(a, 0.05))
+        p, q = p[kept], q[kept]
+        variance = (1 - p) / (p * total) + (1 - q) / (q * reference_total)
         if len(kept) and variance.all():
-            logs[sample] = np.average(np.log2(own / other), weights=1 / variance)
-    return np.asarray(np.exp2(logs - logs.mean()))
+            log_factors[sample] = np.average(m[kept], weights=1 / variance)
+    return np.exp2(log_factors)
 
 
 def _central(values: Floats, trim: float) -> Bools:
-    """The values left when a share is cut from each end."""
+    """The values left when a share is cut from each end. Ties stay or go together, by their average rank."""
     cut = int(len(values) * trim)
     if not cut:
         return np.ones(len(values), bool)
     ordered = np.sort(values)
-    return np.asarray((values >= ordered[cut]) & (values <= ordered[-cut - 1]))
+    low, high = ordered[cut], ordered[-cut - 1]
+    central = (values >= low) & (values <= high)
+    for edge in (low, high):
+        rank = (ordered.searchsorted(edge, "left") + 1 + ordered.searchsorted(edge, "right")) / 2
+        if not cut + 1 <= rank <= len(values) - cut:
+            central &= values != edge
+    return np.asarray(central)

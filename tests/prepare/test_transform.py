@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ddecon import InputError, fit, read
+from ddecon.prepare.libraries import Libraries
+from ddecon.prepare.matrix import sample_table
 from ddecon.prepare.transform import transformed
 from tests.io.files import matrix, saved
 
@@ -84,7 +86,7 @@ def test_odd_rows_change_no_other_row():
 
 @pytest.mark.parametrize("transform", ["auto", "log2", "rank-normal"])
 def test_chunks_order_and_type_change_nothing(transform, monkeypatch):
-    monkeypatch.setattr("ddecon.prepare.transform._TMM_VALUES", 1500)
+    monkeypatch.setattr("ddecon.prepare.libraries._TMM_VALUES", 1500)
     y = counts()
     expected = transformed(y, transform).compute()
     monkeypatch.setattr("ddecon.kernels.transforms._TILE_VALUES", 70)
@@ -173,3 +175,68 @@ def test_proportions_get_a_note(caplog):
 def test_values_that_a_transform_cannot_take(values, transform, message):
     with pytest.raises(InputError, match=message):
         transformed(like(values), transform).compute()
+
+
+EDGER = """
+suppressMessages(library(edgeR))
+counts <- as.matrix(read.delim(commandArgs(TRUE), row.names = 1))
+y <- calcNormFactors(DGEList(counts))
+kept <- filterByExpr(y, group = seq_len(ncol(y)) <= ncol(y) * 0.4)
+cat(sprintf("%.17g", c(y$samples$lib.size * y$samples$norm.factors, kept)))
+"""
+
+
+@pytest.mark.parametrize(("samples", "depth"), [(5, 0.01), (40, 0.03)])
+def test_shallow_counts_get_the_library_sizes_and_the_filter_of_edger(samples, depth, need, tmp_path):
+    y = counts(1500, samples)
+    y = y.copy(data=np.random.default_rng(1).binomial(y.values.astype(int), depth))
+    y.to_pandas().to_csv(tmp_path / "y.tsv", sep="\t")
+    output = subprocess.check_output([need("Rscript"), saved(tmp_path, EDGER, "tmm.R"), tmp_path / "y.tsv"])
+    sizes, kept = np.split(np.array(output.split(), float), [samples])
+    found = transformed(y, smallest_group=samples * 0.4)
+    np.testing.assert_allclose(found["library_size"], sizes, rtol=1e-9)
+    np.testing.assert_array_equal(~found["low_count"], kept)
+
+
+def test_a_gene_of_a_small_group_passes_the_filter():
+    y = counts(100, 400)
+    y[0], y[1] = [200] * 15 + [0] * 385, 3 * (np.arange(400) % 2)
+    assert transformed(y, smallest_group=15)["low_count"].values[:2].tolist() == [False, True]
+    assert not transformed(y, smallest_group=15, min_count=1)["low_count"].values[1]
+
+
+@pytest.mark.parametrize("most_values", [1500, 10**6])
+def test_a_sample_that_comes_alone_gets_the_library_size_that_it_had(most_values, monkeypatch):
+    monkeypatch.setattr("ddecon.prepare.libraries._TMM_VALUES", most_values)
+    y = counts()
+    libraries, rows = Libraries.kept_by(transformed(y)), np.arange(len(y))[::-1]
+    np.testing.assert_allclose(libraries.sizes_of_new(y[rows], rows), libraries.sizes)
+    np.testing.assert_allclose(libraries.sizes_of_new(y[rows, 3:4], rows), libraries.sizes[3])
+
+
+def test_a_covariate_called_library_size_is_kept():
+    found = transformed(counts().assign_coords(library_size=("sample", np.arange(10))))
+    assert sample_table(found)["library_size"].tolist() == list(range(10))
+    assert found["library_size"].min() > 1000
+
+
+@pytest.mark.parametrize(("transform", "undo"), [("log2", lambda m: 2**m - 1), ("logit", lambda m: 1 / (1 + 2**-m))])
+def test_a_transform_that_was_undone_is_applied_again(transform, undo):
+    once = transformed(undo(logs() - 7 * (transform == "logit")), transform)
+    undone = undo(once).assign_attrs(once.attrs)
+    np.testing.assert_allclose(transformed(undone, transform), once, atol=1e-9)
+
+
+def test_zeros_far_below_all_intensities_are_missing(caplog):
+    zero = np.random.default_rng(0).random((500, 30)) < 0.1
+    found = transformed((2 ** (logs() + 15)).where(~zero, 0), "log2")
+    np.testing.assert_array_equal(found.isnull(), zero)
+    assert f"{zero.sum():,} zeros" in caplog.text
+    assert not transformed((2 ** logs()).where(~zero, 0), "log2").isnull().any()
+
+
+def test_logging_twice_gets_a_note(caplog):
+    transformed(2 ** logs(), "log2")
+    assert not caplog.text
+    transformed(logs(), "log2")
+    assert "look log-transformed already" in caplog.text
