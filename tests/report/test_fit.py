@@ -1,5 +1,6 @@
 import logging
 import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import ddecon
+from ddecon.engine.context import using
 from ddecon.io.chunks import StoredMatrix
 from ddecon.io.store import write_matrix
 from ddecon.options.methods import ESTIMATORS, METHODS
@@ -86,7 +88,7 @@ def test_components_are_those_of_the_adjusted_matrix(fitted):
         scaled = ((values - values.mean("sample")) / y.std("sample")).to_numpy()
         _, singular, vectors = np.linalg.svd(scaled, full_matrices=False)
         assert_allclose(found.shares, singular[:2] ** 2 / np.sum(singular**2), rtol=0.02)
-        assert abs(np.corrcoef(found.scores[:, 0], vectors[0])[0, 1]) > 0.9999
+        assert abs(np.corrcoef(found.scores[0], vectors[0])[0, 1]) > 0.9999
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -246,6 +248,20 @@ def test_many_features_cost_a_bounded_read_and_a_small_page(tmp_path, monkeypatc
     hits_by_count = curve(chart, "Estimated")
     assert curve(chart, "This fit") == {fit.sizes["factor"]: hits}
     assert hits_by_count[fit.sizes["factor"]] == pytest.approx(hits, rel=0.2)
+
+
+def test_many_samples_stay_within_the_memory_budget():
+    y = cohort(40_000, 300, dtype="float32")
+    fit = ddecon.fit(y, "x", n_factors=2)
+    tracemalloc.start()
+    with using(memory=500_000_000):
+        report = ddecon.make_report(fit, y)
+        drawn = charts(report)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6
+    assert "After, by batch" in drawn
+    assert "6,666 of the samples" in sound(report).text
 
 
 def test_hits_too_few_for_a_subsample_get_the_inflation_curve():

@@ -78,8 +78,8 @@ class Evidence:
 
     @cached_property
     def swept(self) -> xr.Dataset | None:
-        """Hits by count. `None` if there are none to count, or the subsample cannot bear so many factors."""
-        if self.subsample and self.terms and self.fit.attrs["method"] != "none":
+        """Hits by count. `None` if there are none to count, or the subsample is too small for them."""
+        if self.subsample and self.subsample.all_samples and self.terms and self.fit.attrs["method"] != "none":
             with suppress(InputError):
                 return self.subsample.swept()
         return None

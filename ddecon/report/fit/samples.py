@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from ddecon.arrays import Bools, Floats
+from ddecon.arrays import Bools
 from ddecon.report.colours import BLUE, CATEGORIES, FAINT, INK, ORDERED, STRENGTHS, WHITE
 from ddecon.report.drawing import NAME_STYLE, Size, describe, heat_map, points, swatches, thinned
 from ddecon.report.fit.covariates import Associations, known_covariates
@@ -27,7 +27,7 @@ def components(evidence: Evidence, by: str | None, adjusted: bool, ax: Axes) -> 
     """The samples on their top two components, coloured `by` a covariate."""
     title = ("After" if adjusted else "Before") if evidence.fit.sizes["factor"] else "Samples"
     found = evidence.components[adjusted]
-    keys = _coloured(evidence, by, found.scores[:, 0], found.scores[:, 1], ax)
+    keys = _coloured(evidence, by, found.scores, ax)
     labels = [f"Component {i + 1} ({share:.0%} of variance), in SDs" for i, share in enumerate(found.shares)]
     title = f"{title}, by {shortened(by)}" if by else title
     describe(ax, title, labels[0], labels[1].replace(" of variance", ""), keys)
@@ -49,9 +49,10 @@ def associations(found: Associations, ax: Axes) -> Size:
     return width, len(r2) * (27 if len(r2) < 10 else 18)
 
 
-def _coloured(evidence: Evidence, by: str | None, x: Floats, y: Floats, ax: Axes) -> list[Artist]:
+def _coloured(evidence: Evidence, by: str | None, places: pd.DataFrame, ax: Axes) -> list[Artist]:
     """A point for each sample, in the colour and marker of its level or quartile. Returns the legend's keys."""
-    table = known_covariates(evidence.fit)
+    table = known_covariates(evidence.fit).loc[places.index]
+    x, y = places.to_numpy().T
     covariate = pd.Series(np.nan, table.index) if by is None else table[by]
     categorical = by in evidence.associations.labels or covariate.nunique() <= 4
     size, keys = float(np.interp(len(x), (60, 1000), (6, 2.6))), []

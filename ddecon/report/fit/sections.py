@@ -139,7 +139,8 @@ def _samples(evidence: Evidence, covariate: str | None, reading: str) -> Panels:
     sides = (False, True) if evidence.fit.sizes["factor"] else (False,)
     source = "all" if evidence.subsample.scale == 1 else f"{len(evidence.subsample.y):,} evenly spaced"
     when = ", before and after the factors are removed" if len(sides) > 1 else ""
-    caption = f"Samples on the top principal components of {source} features, standardised{when}. {reading}"
+    which = "Samples" if evidence.subsample.all_samples else f"{evidence.subsample.y.shape[1]:,} of the samples"
+    caption = f"{which} on the top principal components of {source} features, standardised{when}. {reading}"
     return Panels([partial(samples.components, evidence, covariate, side) for side in sides], caption)
 
 

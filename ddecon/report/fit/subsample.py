@@ -1,4 +1,4 @@
-"""What needs the matrix. It comes from a bounded part, so its cost does not grow with the features."""
+"""What needs the matrix. It comes from a bounded part, so its cost does not grow with the matrix."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,9 @@ import xarray as xr
 from ddecon.arrays import Floats, Ints
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.blocks import take_rows
+from ddecon.engine.checkpoint import checkpointing
 from ddecon.engine.context import quietly, using
+from ddecon.engine.resources import BASELINE, driver_memory
 from ddecon.engine.source import source_of
 from ddecon.errors import InputError, listed
 from ddecon.factors.sweep import sweep
@@ -25,6 +27,8 @@ from ddecon.prepare.transform import transformed
 
 #: A subsample has about this many values, in no fewer and no more features than these.
 _VALUES, _FEWEST, _MOST = 2_000_000, 500, 5000
+#: With many samples it may have this many values if memory allows, at this many bytes of work for each.
+_MOST_VALUES, _WORK_BYTES = 20_000_000, 100
 #: Of a stored matrix, this many evenly spaced chunks are read, or as many as hold the features wanted.
 _CHUNKS = 12
 _COUNTS = 7
@@ -38,20 +42,21 @@ _OUTLYING = (3, 8)
 class Components:
     """The top two principal components."""
 
-    scores: Floats
+    scores: pd.DataFrame
     """Samples × 2, each with unit variance."""
     shares: Floats
 
 
 @dataclass(frozen=True)
 class Subsample:
-    """Some features, on the fit's scale and with the fit's samples."""
+    """Some features on the fit's scale, with all of the fit's samples or as many as memory allows."""
 
     y: xr.DataArray
     fit: xr.Dataset
-    """The fit, for these features only."""
+    """The fit, for these features and samples only."""
     scale: float
     """The fit's tested features for each one here. It is 1 if none is left out."""
+    all_samples: bool
 
     @classmethod
     def of(cls, y: xr.DataArray, fit: xr.Dataset) -> "Subsample":
@@ -62,14 +67,16 @@ class Subsample:
         rows = _rows(y, np.flatnonzero(tested), max(wanted, _FEWEST))
         if "control" in fit:
             rows = np.union1d(rows, _spaced(np.flatnonzero(fit["control"].to_numpy() & tested), _FEWEST))
-        part = fit.isel(feature=rows)
+        most_values = np.clip((driver_memory() - BASELINE) // _WORK_BYTES, _VALUES, _MOST_VALUES)
+        part = fit.isel(feature=rows, sample=_spaced(np.arange(y.shape[1]), most_values // len(rows)))
+        y = take_samples(y, part.indexes["sample"])
         coords = {name: c for name, c in part.coords.variables.items() if c.dims in (("feature",), ("sample",))}
-        with using(checkpoints=None):
+        with checkpointing(None):
             own = xr.DataArray(take_rows(y.data, rows), coords, y.dims, attrs=y.attrs)
         with _aside():
             own = transformed(own, fit.attrs["transform"])
             own = own.copy(deep=False, data=take_rows(own.data, np.arange(len(own))))
-        return cls(own, part, float(tested.sum() / max(1, tested[rows].sum())))
+        return cls(own, part, float(tested.sum() / max(1, tested[rows].sum())), y.shape[1] == fit.sizes["sample"])
 
     @cached_property
     def _standardised(self) -> tuple[Floats, Floats]:
@@ -84,7 +91,8 @@ class Subsample:
     def components(self) -> tuple[Components, Components]:
         """Before and after the factors are removed. Features keep the scale that they had before."""
         values, hidden = self._standardised
-        return _components(values), _components(values - hidden)
+        samples = self.fit.indexes["sample"]
+        return _components(values, samples), _components(values - hidden, samples)
 
     def outliers(self) -> pd.Series:
         """Samples that the design fits far worse than others, by mean squared residual over the median."""
@@ -135,18 +143,19 @@ def _spaced(items: Ints, most: int) -> Ints:
     return items if len(items) <= most else items[((np.arange(most) + 0.5) * len(items) / most).astype(int)]
 
 
-def _components(values: Floats) -> Components:
+def _components(values: Floats, names: pd.Index) -> Components:
     samples = values.shape[1]
     krylov = Krylov(np.full((samples, 1), samples**-0.5), 4, seed=0)
     for _ in range(8):
         if not krylov.exhausted:
             krylov.absorb(values.T @ (values @ krylov.block))
     total = np.vdot(values, values) - np.sum(values.sum(axis=1) ** 2) / samples
-    return Components(fix_signs(krylov.vectors(2)[0]) * np.sqrt(samples - 1), krylov.values[:2] / total)
+    scores = fix_signs(krylov.vectors(2)[0]) * np.sqrt(samples - 1)
+    return Components(pd.DataFrame(scores, names), krylov.values[:2] / total)
 
 
 @contextmanager
 def _aside() -> Iterator[None]:
     """Work in this thread, and keep the notes, timings and checkpoints of a subsample out of the run's."""
-    with quietly(), blas_threads(1), using(nested=True, timings=None, checkpoints=None, memory=None):
+    with quietly(), blas_threads(1), using(nested=True):
         yield
