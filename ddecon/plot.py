@@ -410,10 +410,11 @@ def residual_map(model: "Model", like: "Model | None" = None, *, ax: Axes | None
     >>> ddecon.plot.residual_map(model).get_title("left")
     'Residual correlations'
     """
+    from ddecon.network.results import as_results
     from ddecon.report.pathway import quality
 
-    nodes = quality.worst_nodes(like or model, model)
-    return _draw(partial(quality.residual_map, "Residual correlations", model, nodes), ax)
+    nodes, symbols = quality.worst_nodes(like or model, model), as_results(model).symbols
+    return _draw(partial(quality.residual_map, "Residual correlations", model, nodes, symbols), ax)
 
 
 def _draw(panel: Panel, ax: Axes | None) -> Axes:

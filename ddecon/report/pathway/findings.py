@@ -1,12 +1,14 @@
-"""The sentences that open a report on a pathway."""
+"""The sentences that open a report on a pathway. They need no matplotlib."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from ddecon.network.results import PathwayResults
-from ddecon.report.pathway.quality import INDICES
-from ddecon.report.words import counted, joined, probability, tallied
+from ddecon.report.inputs import in_words
+from ddecon.report.pathway.indices import INDICES
+from ddecon.report.words import counted, joined, number, probability, tallied
 
 #: Below this share of the graph's nodes or of the perturbed nodes, too much is gone to pass without a word.
 _KEPT = 0.5
@@ -15,7 +17,8 @@ _FEWEST_PERTURBED = 6
 
 def findings(results: PathwayResults) -> list[str]:
     """What was run on how much, what was left out, and what was found."""
-    paragraphs = (_run(results), _confounding(results), _fit(results))
+    read = in_words(results.facts["read"]) if "read" in results.facts else []
+    paragraphs = (_run(results), _confounding(results), _fit(results), _baseline(results), read)
     return list(filter(None, map(" ".join, paragraphs)))
 
 
@@ -39,6 +42,27 @@ def attention(results: PathwayResults) -> list[str]:
     return lines
 
 
+def allowed_for(facts: Mapping[str, Any]) -> str:
+    """Such as `age and 3 hidden factors of the whole matrix`. Empty where nothing was adjusted for."""
+    hidden = f"{counted(facts['hidden'], 'hidden factor')} of the whole matrix" if facts.get("hidden") else ""
+    return joined(filter(None, [facts.get("adjust"), hidden]))
+
+
+def adjustment(facts: Mapping[str, Any]) -> Iterator[str]:
+    """The covariates and the matrix's factors that were allowed for, and which effect that leaves."""
+    if allowed_for(facts):
+        yield f"It allowed for {allowed_for(facts)}."
+    if facts.get("effect") == "total" and facts.get("group"):
+        yield f"Factors that follow {facts['group']} were left in, so the shifts are its total effect."
+
+
+def comparison(facts: Mapping[str, Any]) -> str:
+    """What a node's shift is, such as `tumour = 1 against 0`."""
+    if facts.get("case") is None:
+        return f"for each unit of {facts['group']}"
+    return f"{facts['group']} = {facts['case']} against {facts['control']}"
+
+
 def _run(results: PathwayResults) -> Iterator[str]:
     facts, edits = results.facts, results.edits
     graph = f"a pathway of {counted(len(results.nodes), 'node')} and {counted(len(results.edges), 'edge')}"
@@ -52,6 +76,7 @@ def _run(results: PathwayResults) -> Iterator[str]:
         for kind, rows in edits.table().groupby("kind", sort=False)
     ]
     yield f"It left out {joined(lost)}." if lost else "The whole graph could be used."
+    yield from adjustment(facts)
 
 
 def _confounding(results: PathwayResults) -> Iterator[str]:
@@ -67,7 +92,7 @@ def _confounding(results: PathwayResults) -> Iterator[str]:
     elif found:
         yield f"The model has {counted(found, 'bow-free edge')}: pairs of nodes that share a hidden cause."
     if "factors" in facts:
-        yield f"The method used {counted(facts['factors'], 'hidden factor')}."
+        yield f"The method found {counted(facts['factors'], 'hidden factor')} among the pathway's own nodes."
 
 
 def _fit(results: PathwayResults) -> Iterator[str]:
@@ -86,10 +111,31 @@ def _fit(results: PathwayResults) -> Iterator[str]:
         facts, count = results.facts, model.indices["vcountP"]
         was = f" ({before.indices['vcountP']:,} before)" if before else ""
         yield (
-            f"Between {facts['group']} = {facts['case']} and {facts['control']}, there is a difference in "
-            f"{counted(count, 'node')} at p < 0.05{was}, and in {np.sum(model.nodes['padj'] < 0.05):,} "
-            "after correction for multiple testing. For the pathway as a whole, p is "
-            f"{probability(10 ** -model.indices['nlog10P'])}."
+            f"With {facts['group']} there is a shift in {counted(count, 'node')} at p < 0.05{was}, and in "
+            f"{np.sum(model.nodes['padj'] < 0.05):,} after correction for multiple testing. For the pathway as a "
+            f"whole, p is {probability(10 ** -model.indices['nlog10P'])}."
+        )
+
+
+def _baseline(results: PathwayResults) -> Iterator[str]:
+    """The pathway beside random features in the places of its nodes."""
+    row = results.baseline
+    if not row:
+        return
+    if np.isfinite(row.get("pvalue_relative", np.nan)):
+        verdict = "more" if row["pvalue_relative"] < 0.05 else "not clearly more"
+        yield (
+            f"Its nodes are {verdict} perturbed than random features in their places (mean χ² "
+            f"{number(row['statistic'])} against {number(row['statistic_random'])}; p is "
+            f"{probability(row['pvalue_relative'])})."
+        )
+    if row.get("direction") in ("activated", "inhibited"):
+        yield f"By the signs of its edges it is {row['direction']} (p is {probability(row['pvalue_direction'])})."
+    if np.isfinite(row.get("pvalue_fit", np.nan)):
+        verdict = "better" if row["pvalue_fit"] < 0.05 else "no better"
+        yield (
+            f"The graph alone fits its own features {verdict} than random ones (SRMR {row['srmr']:.3f} against "
+            f"{row['srmr_random']:.3f}; p is {probability(row['pvalue_fit'])})."
         )
 
 
@@ -116,6 +162,7 @@ def _misfit(results: PathwayResults) -> Iterator[str]:
         now, then = results.nodes, before.nodes.set_index("node").reindex(results.nodes.index)
         if len(turned := now.index[(now["padj"] < 0.05) & (now["beta"] * then["beta"] < 0)]):
             yield (
-                f"The shift of {joined(turned)} is significant but had the other sign before. Such a result "
-                "rests on the adjustment, so compare another method before you rely on it."
+                f"The shift of {joined(results.symbols.get(node, node) for node in turned)} is significant but "
+                "had the other sign before. Such a result rests on the adjustment, so compare another "
+                "method before you rely on it."
             )

@@ -59,8 +59,9 @@ def pathway(results: PathwayResults, ax: Axes) -> Size:
         ends = np.vstack([bow[[0, -1]] for bow in bows])
         points(ax, ends[:, 0], ends[:, 1], PURPLE, zorder=4)
     _draw_edges(edges, paths, ax)
-    case = shortened(f"{results.facts.get('group')} = {results.facts.get('case')}")
-    kinds = ((0, WHITE, GREY, ""), (1, PALE_RED, RED, f"▲ Up in {case}"), (-1, PALE_BLUE, BLUE, "▼ Down"))
+    group, case = results.facts.get("group"), results.facts.get("case")
+    rises = f"▲ Up with {shortened(group)}" if case is None else f"▲ Up in {shortened(f'{group} = {case}')}"
+    kinds = ((0, WHITE, GREY, ""), (1, PALE_RED, RED, rises), (-1, PALE_BLUE, BLUE, "▼ Down"))
     for sign, fill, outline, label in kinds:
         own = nodes[nodes["sign"] == sign]
         if len(own):
@@ -85,7 +86,8 @@ def _nodes(results: PathwayResults, names: pd.Index, layout: Placement) -> pd.Da
     tests = results.nodes.loc[names].reindex(columns=["beta", "pvalue", "padj"])
     sign = np.sign(tests["beta"]).where(tests["pvalue"] < 0.05, 0).to_numpy(int)
     arrows = [("", "▲", "▼")[way] * (1 + sure) for way, sure in zip(sign, tests["padj"] < 0.05, strict=True)]
-    texts = [f"{shortened(name, 14)} {arrow}".strip() for name, arrow in zip(names, arrows, strict=True)]
+    shown = (shortened(results.symbols.get(name, name), 14) for name in names)
+    texts = [f"{name} {arrow}".strip() for name, arrow in zip(shown, arrows, strict=True)]
     layers = np.array([layout.layer[name] for name in names])
     widths = np.zeros(layers.max() + 1)
     np.maximum.at(widths, layers, [text_width(text) + 9 for text in texts])

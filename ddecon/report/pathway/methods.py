@@ -1,9 +1,11 @@
 """The methods paragraph for a pathway."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ddecon.network.results import PathwayResults
 from ddecon.report.citations import TRANSFORMS
+from ddecon.report.pathway.findings import allowed_for, comparison
 from ddecon.report.words import counted
 
 _METHODS = {
@@ -38,7 +40,7 @@ def sentences(results: PathwayResults) -> Iterator[str]:
         f"The pathway was taken as a directed acyclic graph of {counted(len(results.nodes), 'node')} and "
         f"{counted(len(results.edges), 'edge')}{lost if edits.nodes or edits.edges else ''}."
     )
-    yield TRANSFORMS.get(facts.get("transform", ""), "")
+    yield from _preparation(facts)
     if "tested" in facts:
         null = f" against a tolerance of {facts['tolerance']:g}" if facts.get("tolerance") else ""
         level = f" at a level of {facts['alpha']:g}" if "alpha" in facts else ""
@@ -68,8 +70,22 @@ def sentences(results: PathwayResults) -> Iterator[str]:
         )
     if model and "vcountP" in model.indices:
         yield (
-            f"The variable {facts['group']} ({facts['case']} against {facts['control']}) was a parent of "
-            "every node, and the nodes' one-sided tests were combined by Brown's method (Brown 1975)."
+            f"The variable {facts['group']} ({comparison(facts)}) was a parent of "
+            "every node, and the nodes' tests were combined by Brown's method (Brown 1975)."
         )
+    if results.baseline:
+        yield _random_features(results.baseline["draws"])
     if "correction" in facts:
         yield f"P-values were {_CORRECTIONS[facts['correction']]}."
+
+
+def _preparation(facts: Mapping[str, Any]) -> Iterator[str]:
+    yield TRANSFORMS.get(facts.get("transform", ""), "")
+    if allowed_for(facts):
+        yield f"Every node was adjusted for {allowed_for(facts)}."
+    if facts.get("effect") == "total" and facts.get("group"):
+        yield f"Factors associated with {facts['group']} were not adjusted for, which gives its total effect."
+
+
+def _random_features(draws: int) -> str:
+    return f"As a baseline, the same graph was fitted to {draws:,} sets of features drawn at random from the matrix."

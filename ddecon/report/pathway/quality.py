@@ -1,6 +1,6 @@
-"""How well a pathway fits: its indices, and the correlations that it leaves unexplained."""
+"""Figures of how well a pathway fits: its indices, and the correlations that it leaves unexplained."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -10,32 +10,12 @@ from ddecon.arrays import Floats
 from ddecon.network.sem import Model
 from ddecon.report.colours import AFTER, BEFORE, SIGNED
 from ddecon.report.drawing import Size, describe, guide, heat_map, histograms, swatches
+from ddecon.report.pathway.indices import INDICES, index_values
 from ddecon.report.words import shortened
 
 #: In a heat map.
 _MOST_NODES = 28
 _STEPS = (-0.5, -0.3, -0.15, -0.05, 0.05, 0.15, 0.3, 0.5)
-
-
-@dataclass(frozen=True)
-class FitIndex:
-    """A measure of misfit, and the value below which a fit is usually called good."""
-
-    name: str
-    cutoff: float
-
-
-INDICES = {"srmr": FitIndex("SRMR", 0.08), "rmsea": FitIndex("RMSEA", 0.06), "ratio": FitIndex("Deviance / df", 2)}
-
-
-def index_values(model: Model) -> dict[str, float]:
-    """A model's value for each of `INDICES`, or NaN where it has none."""
-    known = model.indices
-    return {
-        "srmr": known["srmr"],
-        "rmsea": known["rmsea"],
-        "ratio": known["deviance"] / known["df"] if known["df"] else np.nan,
-    }
 
 
 def indices(model: Model, before: Model | None, ax: Axes) -> None:
@@ -74,12 +54,12 @@ def worst_nodes(model: Model, other: Model) -> pd.Index:
     return shared[kept[np.argsort(np.arctan2(vectors[:, -2], vectors[:, -1]))]]
 
 
-def residual_map(title: str, model: Model, nodes: pd.Index, ax: Axes) -> Size:
+def residual_map(title: str, model: Model, nodes: pd.Index, symbols: Mapping[str, str], ax: Axes) -> Size:
     """Observed less implied correlations, on a scale that is the same for every model."""
     levels = np.digitize(model.residuals.loc[nodes, nodes].to_numpy(), _STEPS)
     labels = ["< −0.5", "", "< −0.15", "", "within ±0.05", "", "> 0.15", "", "> 0.5"]
     side = len(nodes) * float(np.clip(270 / len(nodes), 10, 27))
-    names = [shortened(node, 12) for node in nodes]
+    names = [shortened(symbols.get(node, node), 12) for node in nodes]
     heat_map(ax, levels, SIGNED, (names, names), side)
     describe(ax, title, keys=swatches(SIGNED, labels))
     return side, side

@@ -9,9 +9,10 @@ from ddecon.network.results import PathwayResults
 from ddecon.report.citations import paragraph
 from ddecon.report.page import Content, Panels, Report, Section, Table
 from ddecon.report.pathway import findings, graph, methods, quality
+from ddecon.report.pathway.indices import INDICES, index_values
 from ddecon.report.words import counted, joined, number
 
-_ROWS, _MOST_EDITS = 12, 30
+_ROWS, _MOST_LISTED = 12, 30
 _TESTS = {"padj": "Adjusted p", "pvalue": "P-value"}
 
 
@@ -21,6 +22,7 @@ def pathway_report(results: PathwayResults, versions: Mapping[str, str]) -> Repo
         Section("The pathway and the data", list(_pathway(results))),
         Section("Does it fit?", list(_fit(results))),
         Section("Where do the groups differ?", list(_groups(results))),
+        Section("Total effects along the pathway", list(_effects(results))),
         Section("Which pairs share a hidden cause?", list(_bowfree(results))),
         Section("Edits to the graph", list(_edits(results))),
     ]
@@ -53,7 +55,7 @@ def _pathway(results: PathwayResults) -> Iterator[Content]:
     yield Panels([partial(graph.pathway, results)], caption)
     if results.model and len(results.edges) and not whole:
         columns = {"source": "From", "target": "To", "beta": "Coefficient", **_TESTS, "se": "SE"}
-        yield Table.of(_top(results.edges, "t"), columns, "The best-supported edges, on standardised data.")
+        yield _table(results, _top(results.edges, "t"), columns, "The best-supported edges, on standardised data.")
 
 
 def _fit(results: PathwayResults) -> Iterator[Content]:
@@ -61,9 +63,9 @@ def _fit(results: PathwayResults) -> Iterator[Content]:
     if not model:
         return
     fits = {"Before": before, "After": model} if before else {"Value": model}
-    columns = {"Index": [index.name for index in quality.INDICES.values()]}
-    columns |= {name: list(map(number, quality.index_values(fit).values())) for name, fit in fits.items()}
-    columns["Usual cut-off"] = [f"below {index.cutoff:g}" for index in quality.INDICES.values()]
+    columns = {"Index": [index.name for index in INDICES.values()]}
+    columns |= {name: list(map(number, index_values(fit).values())) for name, fit in fits.items()}
+    columns["Usual cut-off"] = [f"below {index.cutoff:g}" for index in INDICES.values()]
     sides = ""
     if before:
         sides = " Before and after are without and with the " + ("adjustment." if results.bap else "bow-free edges.")
@@ -83,7 +85,9 @@ def _fit(results: PathwayResults) -> Iterator[Content]:
     which = "all nodes" if len(nodes) == len(results.nodes) else f"the {len(nodes)} nodes that had the largest"
     yield Panels(
         [
-            partial(quality.residual_map, name if before else "Residual correlations by node", fit, nodes)
+            partial(
+                quality.residual_map, name if before else "Residual correlations by node", fit, nodes, results.symbols
+            )
             for name, fit in fits.items()
         ],
         f"Residual correlations of {which}. A block of one colour is a set of nodes with a hidden common cause.",
@@ -98,30 +102,46 @@ def _groups(results: PathwayResults) -> Iterator[Content]:
     if results.unadjusted:
         nodes = nodes.assign(before=results.unadjusted.nodes.set_index("node")["beta"])
         columns["before"] = "Shift before"
-    contrast = f"{facts['group']} = {facts['case']} against {facts['control']}"
-    caption = f"The clearest shifts in nodes, given their parents: {contrast}."
-    yield Table.of(_top(nodes.reset_index(), "t"), columns, caption)
-    if len(edges := results.edges[results.edges["difference_padj"] < 0.05]):
+    caption = f"The clearest shifts in nodes, given their parents: {findings.comparison(facts)}."
+    if "F" in nodes:
+        caption += f" The p-values test all levels of {facts['group']} together."
+    yield _table(results, _top(nodes.reset_index(), "F" if "F" in nodes else "t"), columns, caption)
+    if "difference_padj" not in results.edges:
+        return
+    edges = results.edges[results.edges["difference_padj"] < 0.05]
+    if len(edges):
         columns = {"source": "From", "target": "To", "beta_control": f"{facts['group']} = {facts['control']}"}
         columns |= {"beta_case": f"{facts['group']} = {facts['case']}", "difference_padj": "Adjusted p"}
         caption = f"Edges whose coefficient differs between the groups ({len(edges):,} in all)."
-        yield Table.of(_top(edges, "difference_t"), columns, caption)
+        yield _table(results, _top(edges, "difference_t"), columns, caption)
     elif len(results.edges):
         yield "No edge's coefficient differs between the groups, after correction."
+
+
+def _effects(results: PathwayResults) -> Iterator[Content]:
+    effects = getattr(results.model, "effects", None)
+    if effects is None or not len(effects):
+        return
+    columns = {"source": "From", "target": "To", "group": "Samples", "effect": "Effect", "ci_low": "95% from"}
+    columns |= {"ci_high": "to", "pvalue": "P-value"}
+    caption = "The change in one node for an SD of another, summed over all paths between them."
+    if len(effects) > _MOST_LISTED:
+        caption += f" These are the first {_MOST_LISTED} of {len(effects):,}."
+    yield _table(results, effects[:_MOST_LISTED], columns, caption)
 
 
 def _bowfree(results: PathwayResults) -> Iterator[Content]:
     if not len(results.bowfree):
         return
     hubs = results.degrees[results.degrees > 0].nlargest(5)
-    named = joined(f"{node} ({count:,})" for node, count in hubs.items())
+    named = joined(f"{results.symbols.get(node, node)} ({count:,})" for node, count in hubs.items())
     yield f"The nodes with the most bow-free edges are {named}."
     known = {"a": "Node", "b": "With", "r": "Correlation", "precision": "Precision", **_TESTS}
     columns = {name: heading for name, heading in known.items() if name in results.bowfree}
     if "r" in columns:
         columns.pop("precision", None)
     caption = f"The strongest of {counted(len(results.bowfree), 'bow-free edge')}, given the nodes' parents."
-    yield Table.of(results.strongest(_ROWS), columns, caption)
+    yield _table(results, results.strongest(_ROWS), columns, caption)
 
 
 def _edits(results: PathwayResults) -> Iterator[Content]:
@@ -131,8 +151,15 @@ def _edits(results: PathwayResults) -> Iterator[Content]:
         return
     names = table["source"].where(table["kind"] == "node", table["source"] + " → " + table["target"].fillna(""))
     for (kind, reason), lost in names.groupby([table["kind"], table["reason"]], sort=False):
-        rest = f", and {len(lost) - _MOST_EDITS:,} more in dropped.tsv" if len(lost) > _MOST_EDITS else ""
-        yield f"Left out {counted(len(lost), kind)} ({reason}): {', '.join(lost[:_MOST_EDITS])}{rest}."
+        rest = f", and {len(lost) - _MOST_LISTED:,} more in dropped.tsv" if len(lost) > _MOST_LISTED else ""
+        yield f"Left out {counted(len(lost), kind)} ({reason}): {', '.join(lost[:_MOST_LISTED])}{rest}."
+
+
+def _table(results: PathwayResults, rows: pd.DataFrame, headings: Mapping[str, str], caption: str) -> Table:
+    """A table that names nodes by their gene symbols."""
+    ends = rows.columns.intersection(["node", "source", "target", "a", "b"])
+    named = {end: [results.symbols.get(node, node) for node in rows[end]] for end in ends}
+    return Table.of(rows.assign(**named), headings, caption)
 
 
 def _top(table: pd.DataFrame, statistic: str) -> pd.DataFrame:
