@@ -11,6 +11,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
 from ddecon.errors import InputError
+from ddecon.io.edges import Edge, common_sign, fault_of, graph_of_edges, sign_of
 from ddecon.io.limits import check_limit
 from ddecon.io.paths import Location
 from ddecon.io.text import read_text
@@ -65,10 +66,14 @@ def _graphml(text: str, name: str) -> Any:
     names = {node: str(own).strip() for node, own in written.nodes(data="name", default="")}
     if not all(names.values()):
         names = {node: node for node in written}
-    edges = [(names[a], names[b]) for a, b, kind in written.edges(data="interaction") if kind != BOWFREE]
-    graph = nx.empty_graph(names.values(), nx.DiGraph if written.is_directed() or not edges else nx.Graph)
+    fault = None if written.is_directed() else "undirected"
+    edges = []
+    for source, target, attributes in written.edges(data=True):
+        if attributes.get("interaction") != BOWFREE:
+            word = attributes.get("sign", attributes.get("weight"))
+            edges.append(Edge(names[source], names[target], None if word is None else sign_of(str(word)), fault))
+    graph = graph_of_edges(edges, name, names.values())
     graph.add_nodes_from((names[node] for node, latent in written.nodes(data="latent") if latent is True), latent=True)
-    graph.add_edges_from(edges)
     return graph
 
 
@@ -81,7 +86,7 @@ def _kgml(root: Element, name: str) -> Any:
     }
     if not any(genes.values()):
         raise InputError(f"{name} has no genes. Take the pathway's map for your organism, such as hsa04010.")
-    graph, listed = nx.empty_graph((gene for own in genes.values() for gene in own), nx.DiGraph), 0
+    listed = 0
 
     def members(key: str, depth: int = 0) -> list[str]:
         nonlocal listed
@@ -90,9 +95,15 @@ def _kgml(root: Element, name: str) -> Any:
         parts = entries[key].iterfind("component")
         return genes[key] + [gene for part in parts for gene in members(part.attrib["id"], depth + 1)]
 
-    ends = [[members(relation.attrib[end]) for end in ("entry1", "entry2")] for relation in root.iterfind("relation")]
+    relations = root.findall("relation")
+    ends = [[members(relation.attrib[end]) for end in ("entry1", "entry2")] for relation in relations]
     check_limit(name, sum(len(first) * len(second) for first, second in ends), EDGES, "edges")
-    graph.add_edges_from(edge for pair in ends for edge in product(*pair))
+    edges = []
+    for relation, (sources, targets) in zip(relations, ends, strict=True):
+        kinds = [subtype.get("name", "") for subtype in relation.iterfind("subtype")]
+        sign = common_sign(map(sign_of, kinds)) if kinds else None
+        fault = fault_of(kinds)
+        edges += [Edge(source, target, sign, fault) for source, target in product(sources, targets)]
     if others := sum(not all(pair) for pair in ends):
         log.warning(f"Left out {others:,} relations of {name} that involve a compound or another map.")
-    return graph
+    return graph_of_edges(edges, name, (gene for own in genes.values() for gene in own))

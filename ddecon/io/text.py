@@ -18,6 +18,8 @@ from ddecon.io.paths import Location, open_binary, signature
 
 MISSING = frozenset({"", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
 NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
+#: Names of a row that sums the others.
+TOTALS = frozenset({"Total", "TOTAL", "total", "Totals", "Grand Total", "Grand total", "Sum"})
 XLSX = b"PK\x03\x04"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SNIFFED_BYTES = 1 << 20

@@ -51,6 +51,9 @@ def saved(tmp_path):
         lines("{}\t{}", "# made by hand\n#source\ttarget"),
         lines(" {} , {} \n,", "Our pathway,\n,\nsource,target"),
         lines("{},{}", "Our pathway"),
+        lines("{},{},1", "source,target,weight") + "Total,,4\n",
+        lines("{},{},+", "up,down,direction"),
+        lines("{},{}", "source,sink"),
         gzip.compress(lines("{}\t{}", "source\ttarget").encode()),
     ],
     ids=lambda _: "",
@@ -59,6 +62,54 @@ def test_edge_lists_as_people_save_them(saved, content):
     graph = read_graph(saved(content))
     assert list(graph.edges) == EDGES
     assert len(graph) == 5
+
+
+def test_a_column_of_directions(saved, caplog):
+    text = (
+        "Gene1,Gene2,Annotation,Direction\nA,B,activated by,<-\nB,C,activate,->\nC,D,inhibited by,|-\nC,E,predicted,-\n"
+    )
+    graph = read_graph(saved(text + "E,F,complex,<->\n"))
+    expected = {("B", "A", 1), ("B", "C", 1), ("D", "C", -1), ("E", "F", 0), ("F", "E", 0)}
+    assert set(graph.edges(data="sign")) == expected
+    assert graph.graph["left_out"] == [("C", "E", "undirected")]
+    assert "undirected (1): 'C – E'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "from,to,weight\nA,B,0.5\nB,C,-1\nC,D,0\n",
+        "from,to,type,effect\nA,B,PPrel,activation\nB,C,PPrel,inactivates\nC,D,PPrel,unknown\n",
+        "source,target,is_directed,is_stimulation,is_inhibition\nA,B,1,1,0\nB,C,1,0,1\nC,D,1,1,1\nA,D,0,0,0\n",
+        "from,to,sign\nA,B,+\nB,C,-\nC,D,+\nC,D,-\n",
+    ],
+)
+def test_signs(saved, content):
+    assert list(read_graph(saved(content)).edges(data="sign")) == [("A", "B", 1), ("B", "C", -1), ("C", "D", 0)]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [("#node1\tnode2\tcombined_score\nA\tB\t0.9\nB\tC\t0.8\n", "string.tsv"), ("B interacts-with A C\n", "g.sif")],
+)
+def test_associations_give_an_undirected_graph(saved, content, name):
+    assert nx.utils.graphs_equal(read_graph(saved(content, name)), nx.path_graph("ABC"))
+
+
+def test_kgml_relations_with_no_direction_or_no_interaction(saved):
+    kinds = [
+        ["activation"],
+        ["binding/association"],
+        ["inhibition", "missing interaction"],
+        ["dissociation", "repression"],
+    ]
+    text = "".join(f'<entry id="{i}" name="hsa:{i}" type="gene"/>' for i in range(5))
+    for i, names in enumerate(kinds):
+        subtypes = "".join(f'<subtype name="{name}"/>' for name in names)
+        text += f'<relation entry1="{i}" entry2="{i + 1}">{subtypes}</relation>'
+    graph = read_graph(saved(f"<pathway>{text}</pathway>", "g.xml"))
+    assert list(graph.edges(data="sign")) == [("0", "1", 1), ("3", "4", -1)]
+    assert graph.graph["left_out"] == [("1", "2", "undirected"), ("2", "3", "missing interaction")]
 
 
 def test_an_edge_list_in_a_workbook(tmp_path):
@@ -81,6 +132,10 @@ def test_a_first_edge_that_looks_like_a_header(saved, first):
         ("A\tpp\tB\nB\tpp\tC\n", "g.txt", "which columns"),
         ("1,A,B\n2,B,C\n", "g.csv", "which columns"),
         ("\tA\tB\tC\nA\t0\t1\t0\nB\t0\t0\t1\nC\t0\t0\t0\n", "g.tsv", "adjacency matrix"),
+        ("source,weight\nA,1\nB,2\n", "g.csv", "no column of targets"),
+        ("A,0.5\nB,-2\n", "g.csv", "no column of targets"),
+        ("from,to,direction\nA,B,->\nB,C,?\n", "g.csv", r"direction '\?'"),
+        ("pathway,from,to\nx,A,B\ny,B,C\n", "g.csv", "2 pathways.*ddecon scan"),
         ("A pp B\nB C\n", "g.sif", "line 2"),
         ("<graphml><graph>", "g.graphml", "cut short"),
         ('<?xml version="1.0"?><sbml/>', "g.xml", "neither GraphML nor KGML"),
@@ -231,7 +286,12 @@ def test_published_kgml(shared, name, edge):
     genes = {key: re.findall(r"\bhsa:(\d+)", names) for key, names, _ in entries}
     for key, _, body in entries:
         genes[key] += [gene for part in re.findall(r'component id="(\d+)"', body) for gene in genes[part]]
-    relations = re.findall(r'entry1="(\d+)" entry2="(\d+)"', text)
-    assert set(graph.edges) == {pair for a, b in relations for pair in product(genes[a], genes[b])}
+    directed, others = set(), set()
+    for a, b, body in re.findall(r'entry1="(\d+)" entry2="(\d+)"(.*?)</relation>', text, re.DOTALL):
+        kinds = set(re.findall(r'subtype name="([^"]*)"', body))
+        is_other = "missing interaction" in kinds or kinds in ({"binding/association"}, {"dissociation"})
+        (others if is_other else directed).update(product(genes[a], genes[b]))
+    assert set(graph.edges) == directed
+    assert {edge[:2] for edge in graph.graph["left_out"]} == others - directed
     assert set(graph) == set().union(*genes.values())
     assert graph.has_edge(*edge)
