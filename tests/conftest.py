@@ -14,8 +14,8 @@ settings.load_profile("quick")
 
 
 def _absent(what):
-    """Skip for want of something that CI always has, and fail there."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+    """Skip for want of something that `.ci/run` provides. Under its switch, fail instead."""
+    (pytest.fail if os.environ.get("DDECON_NO_SKIPS") else pytest.skip)(what)
 
 
 @pytest.fixture(scope="session")

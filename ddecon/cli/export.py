@@ -1,39 +1,20 @@
 """`ddecon export`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Argument, Option, echo
 
+from ddecon.cli.options import Settings, shared_options
+from ddecon.options.export import ExportOptions
 
+
+@shared_options("overwrite")
 def export(
     fit: Annotated[str, Argument(help="The output folder of `ddecon fit`.")],
-    tool: Annotated[
-        str,
-        Option(
-            "--for",
-            "--to",
-            metavar="TOOL",
-            help="limma, edger, deseq2, pydeseq2, tensorqtl, fastqtl, plink or regenie.",
-        ),
-    ],
+    options: ExportOptions,
     out: Annotated[str, Option("--out", "-o", metavar="FILE", help="The table to write: TSV, or .csv.")],
-    like: Annotated[
-        str | None,
-        Option(
-            metavar="FILE",
-            help="A phenotype BED or other matrix whose sample order to follow; for PLINK and regenie, "
-            "a .fam or .psam file that gives the family IDs.",
-        ),
-    ] = None,
-    primary: Annotated[
-        bool | None,
-        Option(
-            "--primary/--no-primary",
-            help="Keep the primary variable as a covariate. Default: yes for QTL tools, no for PLINK.",
-            show_default=False,
-        ),
-    ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
+    settings: Settings,
 ) -> None:
     """Write a fit's hidden factors and covariates for another tool.
 
@@ -46,5 +27,5 @@ def export(
     """
     from ddecon.io.export import export as exported
 
-    table = exported(fit, tool, out, like=like, primary=primary, overwrite=overwrite)
+    table = exported.with_options(fit, replace(options, path=out))
     echo(f"Wrote {out}: {len(table):,} rows × {len(table.columns):,} columns.")

@@ -28,8 +28,9 @@ def fit(data: Data, options: FitOptions, reading: ReadOptions, settings: Setting
           --adjust 'age + C(plate)' --workers 8 --memory 4GB --out results
       ddecon fit expr.bed.gz --method pca --factors 30 --out covariates
     """
+    from ddecon.report.fit.summary import summary
     from ddecon.workflow.analysis import open_analysis
-    from ddecon.workflow.fit import run_fit, summary
+    from ddecon.workflow.fit import run_fit
 
     with open_analysis("fit", settings, data, reading, options) as (run, y):
         result = run_fit(run, y, options)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ddecon.cli.progress import progress_bar
-from ddecon.engine.context import using
+from ddecon.engine.progress import showing
 from ddecon.errors import InputError
 from ddecon.options.spec import Field, Options, declared
 from ddecon.workflow.settings import Settings
@@ -62,7 +62,7 @@ def shared_options(*names: str, **defaults: object) -> Callable[[Command], Comma
                 from ddecon.cluster.forkserver import warm_up
 
                 warm_up()
-            with using(progress=progress_bar):
+            with showing(progress_bar):
                 command(**values, **options, settings=settings)
 
         parameters = []
@@ -86,7 +86,7 @@ def _is_spec(annotation: Any) -> bool:
 def _flag(field: Field) -> inspect.Parameter:
     """A declared option as typer wants it."""
     option = field.option
-    flags = [option.flag] if option.flag else []
+    flags = option.flag.split() if option.flag else []
     kind: Any = field.scalar
     text, default = field.help, field.default
     if option.form in ("pairs", "names"):

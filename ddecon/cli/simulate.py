@@ -51,12 +51,23 @@ def cohort(
       ddecon simulate cohort --samples 2000 --features 850000 --float32 --out big.zarr
       ddecon fit big.zarr --primary x --out results
     """
-    options = {name: value for name, value in locals().items() if name not in ("settings", "float32")}
     from ddecon.io.store import write_matrix
     from ddecon.simulate.cohort import simulate_cohort
     from ddecon.workflow.run import session
 
-    y = simulate_cohort(**options, dtype="float32" if float32 else "float64", seed=settings.seed)
+    y = simulate_cohort(
+        samples,
+        features,
+        factors=factors,
+        confounding=confounding,
+        responding=responding,
+        affected=affected,
+        rho=rho,
+        overlap=overlap,
+        binary=binary,
+        dtype="float32" if float32 else "float64",
+        seed=settings.seed,
+    )
     with session(settings):
         write_matrix(y, settings.out, overwrite=settings.overwrite)
     echo(f"Wrote {settings.out}: {features:,} features × {samples:,} samples.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ddecon.errors import InputError, check_choice, listed
+from ddecon.errors import InputError, listed
 from ddecon.io.inputs import open_parts
 from ddecon.io.labels import axis_table, oriented
 from ddecon.io.options import Options
@@ -16,58 +16,115 @@ from ddecon.io.store import open_result
 from ddecon.io.stream import Stream
 from ddecon.io.text import read_rows
 from ddecon.io.write import write_table
+from ddecon.options.export import ExportOptions
+from ddecon.options.public import Public
 
 log = logging.getLogger(__name__)
 
-TOOLS = ("limma", "edger", "deseq2", "pydeseq2", "tensorqtl", "fastqtl", "plink", "regenie")
+#: plink2 stops where one covariate's mean square is about a million times another's variance.
+_WIDEST_SCALES = 1e5
 
 
-def export(
-    fit: xr.Dataset | Location,
-    tool: str,
-    path: Location | None = None,
-    *,
-    like: Location | None = None,
-    primary: bool | None = None,
-    overwrite: bool = False,
-) -> pd.DataFrame:
+@Public(ExportOptions)
+def export(fit: xr.Dataset | Location, options: ExportOptions) -> pd.DataFrame:
     """The table that another tool needs to adjust for a fit's hidden factors.
 
-    Args:
-        fit: The result of `ddecon.fit`, or the output folder of `ddecon fit`.
-        tool: limma or edger (the design), deseq2 or pydeseq2 (the sample table), tensorqtl or fastqtl
-            (covariates as rows), plink or regenie (covariates after FID and IID).
-        path: Where to write the table as well, as TSV, or as CSV if the name says so.
-        like: A matrix, such as a phenotype BED, whose samples and order the table must have. For PLINK and
-            regenie, a .fam or .psam file that gives the family IDs.
-        primary: Whether the primary variable is among the covariates. By default it is for QTL tools, and is
-            not for PLINK and regenie, where it is usually the phenotype.
-        overwrite: Replace a file at `path`.
+    It has the factors that the fit's plain columns adjust for, and so follows the fit's choice of effect.
+
+    Parameters
+    ----------
+    fit : Dataset or path
+        The result of `ddecon.fit`, or the output folder of `ddecon fit`.
+
+    Returns
+    -------
+    DataFrame
+        For limma and edger, the design and the factors. For deseq2 and pydeseq2, the sample table and the factors.
+        For tensorqtl and fastqtl, the covariates as rows. For plink and regenie, the covariates after FID and IID.
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 500), "x", n_factors=2, method="dsva")
+    >>> list(ddecon.export(fit, "limma").columns)
+    ['Intercept', 'x', 'SV1', 'SV2']
     """
-    check_choice("tool", tool := tool.lower(), TOOLS)
-    fit = fit if isinstance(fit, xr.Dataset) else open_result(fit)
+    table = _table(_removed_only(fit if isinstance(fit, xr.Dataset) else open_result(fit)), options)
+    if options.path is not None:
+        filesystem, inner = locate(options.path)
+        if filesystem.isdir(inner):
+            raise InputError(f"{options.path} is a folder. Give the name of the file to write.")
+        if filesystem.exists(inner) and not options.overwrite:
+            raise InputError(f"{options.path} exists. Replace it with --overwrite (overwrite=True).")
+        write_table(table, options.path, exact=True)
+    return table
+
+
+def _table(fit: xr.Dataset, options: ExportOptions) -> pd.DataFrame:
+    if options.tool in ("plink", "regenie"):
+        covariates = _on_one_scale(_covariates(fit, primary=bool(options.primary)))
+        return _with_family(covariates, _samples(fit), options.like)
+    if options.like is not None:
+        fit = _ordered(fit, options.like)
+    if options.tool in ("limma", "edger"):
+        return _with_plain_names(_with_factors(_frame(fit["design"]), fit))
+    if options.tool in ("deseq2", "pydeseq2"):
+        return _with_factors(_samples(fit), fit)
+    if not fit.attrs.get("adjust"):
+        unused = [name for name in _samples(fit).columns if name not in fit.attrs.get("primary", "")]
+        if unused:
+            log.warning(
+                f"The sample table's columns {listed(unused)} are not in the export, since the fit did not adjust "
+                "for them. To include covariates such as genotype PCs, fit with them in --adjust."
+            )
+    return _covariates(fit, primary=options.primary is not False).T.rename_axis(index="ID", columns=None)
+
+
+def _removed_only(fit: xr.Dataset) -> xr.Dataset:
+    """The fit without the factors that it takes as part of the response."""
     if not {"factors", "design"} <= set(fit.data_vars):
         raise InputError("Only a result of `fit` can be exported, and this has no factors or no design.")
-    if tool in ("plink", "regenie"):
-        table = _with_family(
-            _covariates(fit, primary=bool(primary)), axis_table(fit, "sample").set_axis(_ids(fit)), like
+    if "removed" not in fit["factor"].coords:
+        return fit
+    removed = fit["removed"].to_numpy()
+    if not removed.all():
+        log.warning(
+            f"{listed(fit['factor'].to_numpy()[~removed])} are left out, since the fit takes them as part of the "
+            "response. A fit with --effect direct and no --keep-factors exports all its factors."
         )
-    else:
-        fit = fit if like is None else _ordered(fit, like)
-        if tool in ("limma", "edger"):
-            table = _with_factors(_frame(fit["design"]), fit)
-        elif tool in ("deseq2", "pydeseq2"):
-            table = _with_factors(axis_table(fit, "sample").set_axis(_ids(fit)), fit)
-        else:
-            table = _covariates(fit, primary=primary is not False).T.rename_axis(index="ID", columns=None)
-    if path is not None:
-        filesystem, inner = locate(path)
-        if filesystem.isdir(inner):
-            raise InputError(f"{path} is a folder. Give the name of the file to write.")
-        if filesystem.exists(inner) and not overwrite:
-            raise InputError(f"{path} exists. Replace it with --overwrite (overwrite=True).")
-        write_table(table, path)
-    return table
+    return fit.isel(factor=removed)
+
+
+def _is_export(text: str) -> bool:
+    """Whether a file starts as one of the layouts does, and has a factor or an intercept."""
+    starts = re.match(r"(sample|ID|FID[\t,]IID)[\t,]", text)
+    return bool(starts and re.search(r"(^|[\t,])(SV\d+|Intercept)($|[\t,])", text, re.MULTILINE))
+
+
+def _samples(fit: xr.Dataset) -> pd.DataFrame:
+    """The user's sample table, without the library sizes that a transform of counts adds."""
+    added = [name for name, values in fit.coords.variables.items() if "reference_size" in values.attrs]
+    return axis_table(fit.drop_vars(added), "sample").set_axis(_ids(fit))
+
+
+def _with_plain_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Columns under unique names that R's makeContrasts accepts, and in which PLINK sees no list or range."""
+    names = pd.Series([re.sub(r"[^\w.]+", "_", name).strip("_.") or "x" for name in table.columns])
+    names = names.where(names.str.match(r"\D"), "X" + names)
+    repeat = names.groupby(names).cumcount()
+    return table.set_axis(names.where(repeat == 0, names + "_" + (repeat + 1).astype(str)).tolist(), axis=1)
+
+
+def _on_one_scale(table: pd.DataFrame) -> pd.DataFrame:
+    """Standardise the covariates whose scale would stop plink2. That changes no test of a variant."""
+    measured = table.columns[~table.isin([0, 1]).all()]
+    small = table[measured].var() < 0.01
+    least_variance = min([0.25, *table.drop(columns=measured[small]).var()])
+    large = (table[measured] ** 2).mean() > _WIDEST_SCALES * least_variance
+    names = measured[small | large]
+    if len(names):
+        log.warning(f"Standardised, since PLINK needs covariates of a like scale: {listed(names)}.")
+    return table.assign(**{name: (table[name] - table[name].mean()) / table[name].std() for name in names})
 
 
 def _ids(data: xr.Dataset | xr.DataArray) -> pd.Index:
@@ -102,10 +159,7 @@ def _covariates(fit: xr.Dataset, *, primary: bool) -> pd.DataFrame:
         raise InputError("The fit has no factors and no covariates to export.")
     if dropped := [name for name in table.columns if name not in (*kept, "Intercept")]:
         log.warning(f"Left out, since the other covariates determine them: {listed(dropped)}.")
-    # These tools split lines at spaces, and PLINK reads commas and hyphens in a name as lists and ranges.
-    names = pd.Series([re.sub(r"[^\w.]+", "_", name).strip("_") or "x" for name in kept])
-    repeat = names.groupby(names).cumcount()
-    return table[kept].set_axis(names.where(repeat == 0, names + "_" + (repeat + 1).astype(str)).tolist(), axis=1)
+    return _with_plain_names(table[kept])
 
 
 def _ordered(fit: xr.Dataset, like: Location) -> xr.Dataset:

@@ -62,8 +62,13 @@ class Field:
 
     @property
     def flag(self) -> str:
-        """The name on the command line."""
+        """The name on the command line, and any synonyms after spaces."""
         return self.option.flag or f"--{self.name.replace('_', '-')}"
+
+    @property
+    def key(self) -> str:
+        """The name in the config file."""
+        return self.option.key or self.name
 
     @property
     def help(self) -> str:

@@ -1,12 +1,9 @@
-"""The file that `ddecon run` reads. Its sections and keys are named after the commands and their options.
-
-A key that is left out is `None` here, so that the default stays that of the function it goes to.
-"""
+"""The file that `ddecon run` reads. Its sections and keys are named after the commands and their options."""
 
 import posixpath
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -19,13 +16,14 @@ from pydantic import (
 )
 
 from ddecon.cluster.documents import Section, read_mapping
-from ddecon.engine.plan import SOLVERS
 from ddecon.errors import InputError, check_choice
-from ddecon.factors.count import ESTIMATORS
-from ddecon.factors.methods.registry import METHODS
-from ddecon.io.export import TOOLS
 from ddecon.kernels.multitest import CORRECTIONS
+from ddecon.options.adjust import AdjustCommandOptions
+from ddecon.options.export import ExportOptions
+from ddecon.options.fit import FitOptions
+from ddecon.options.read import ReadOptions
 from ddecon.prepare.transform import TRANSFORMS
+from ddecon.workflow.sections import Place, beside_the_file, section
 from ddecon.workflow.settings import Settings
 
 
@@ -37,19 +35,8 @@ def _one_of(option: str, choices: Iterable[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _beside_the_file(path: str, info: ValidationInfo) -> str:
-    return path if "://" in path or path.startswith("~") else posixpath.join(info.context or "", path)
-
-
 def _profile(name: str, info: ValidationInfo) -> str:
-    return name if name.isalnum() else _beside_the_file(name, info)
-
-
-def _count(value: str) -> int | str:
-    if value.isdecimal():
-        return int(value)
-    check_choice("factor count", value, ESTIMATORS)
-    return value
+    return name if name.isalnum() else beside_the_file(name, info)
 
 
 def _sembap_method(value: str) -> str:
@@ -66,19 +53,11 @@ def _switch(value: Any) -> Any:
     return {"true": {}, "yes": {}, "false": None, "no": None}.get(str(value or "true").lower(), value)
 
 
-Place = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_file)]
-Terms = Annotated[str, BeforeValidator(lambda terms: " + ".join(map(str, terms)) if isinstance(terms, list) else terms)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
-class Step(Section):
-    def options(self) -> dict[str, Any]:
-        """The keys that were given, by the names that Python's functions know."""
-        return self.model_dump(exclude_none=True, by_alias=True)
-
-
-class Compute(Step):
+class Compute(Section):
     workers: PositiveInt | None = None
     memory: str | None = None
     scheduler: str | None = None
@@ -87,40 +66,28 @@ class Compute(Step):
     wait: str | None = None
 
 
-class Ingest(Step):
-    dtype: Literal["float32", "float64"] | None = None
-    samples_in: Literal["rows", "columns"] | None = None
-    decimal: Literal[".", ","] | None = None
-    layer: str | None = None
+class Reading(section(ReadOptions)):  # type: ignore[misc]
+    """The section `ingest`, and the same keys at the top of the file."""
 
 
-class _Analysis(Step):
+class Fit(section(FitOptions)):  # type: ignore[misc]
+    """The section `fit`."""
+
+
+class Adjust(section(AdjustCommandOptions)):  # type: ignore[misc]
+    """The section `adjust`."""
+
+
+class Export(section(ExportOptions)):  # type: ignore[misc]
+    """An item of `exports`."""
+
+
+class _Analysis(Section):
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True, by_alias=True)
+
     transform: Annotated[str, _one_of("transform", TRANSFORMS)] | None = None
     missing: str | None = None
-
-
-class Fit(_Analysis):
-    primary: Terms | None = None
-    adjust: Terms | None = None
-    method: Annotated[str, _one_of("method", METHODS)] | None = None
-    factors: Annotated[Any, BeforeValidator(lambda value: value and _count(str(value)))] = Field(
-        None, serialization_alias="n_factors"
-    )
-    reference: dict[str, str] | None = None
-    contrasts: dict[str, str] | None = None
-    controls: Place | None = None
-    svd: Annotated[str, _one_of("svd", SOLVERS)] | None = None
-    moderate: bool | None = None
-
-
-class Adjust(Step):
-    tsv: bool = False
-
-
-class Export(Step):
-    tool: Annotated[str, AfterValidator(str.lower), _one_of("tool", TOOLS)]
-    like: Place | None = None
-    primary: bool | None = None
 
 
 class _Pathway(_Analysis):
@@ -149,16 +116,15 @@ class Sem(_Pathway):
     bowfree: Place | None = None
 
 
-class Config(Section):
-    """A whole analysis."""
+class Config(Reading):
+    """A whole analysis. The reading options, `samples` among them, stand at the top."""
 
     data: Annotated[list[Place], Field(min_length=1), Listed]
-    samples: Place | None = None
     out: Place | None = None
     seed: NonNegativeInt = 0
     report: bool = True
     compute: Annotated[Compute | None, BeforeValidator(_switch)] = None
-    ingest: Annotated[Ingest | None, BeforeValidator(_switch)] = None
+    ingest: Annotated[Reading | None, BeforeValidator(_switch)] = None
     fit: Fit | None = None
     exports: Annotated[
         list[Annotated[Export, BeforeValidator(lambda item: {"tool": item} if isinstance(item, str) else item)]], Listed
@@ -182,9 +148,13 @@ class Config(Section):
         """The pathway analyses that are asked for, by command."""
         return {name: step for name in ("dsep", "sembap", "sem") if (step := getattr(self, name))}
 
+    def reading(self) -> ReadOptions:
+        """How the data is read. The keys of the `ingest` section win over those at the top."""
+        return ReadOptions(**self.given() | (self.ingest.given() if self.ingest else {}))
+
     def settings(self, given: dict[str, Any]) -> Settings:
         """The file's settings under those given on the command line."""
-        own = self.compute.options() if self.compute else {}
+        own = self.compute.model_dump(exclude_none=True) if self.compute else {}
         if "scheduler" in given:
             own |= {"workers": None, "cluster": None}
         elif given.keys() & {"workers", "cluster"}:
@@ -197,4 +167,5 @@ class Config(Section):
 
 def load_config(path: str) -> Config:
     """Read and check a file. Relative paths in it start from its folder."""
-    return Config.checked(read_mapping(path), path, posixpath.dirname(path))
+    config: Config = Config.checked(read_mapping(path), path, posixpath.dirname(path))
+    return config

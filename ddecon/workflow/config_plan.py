@@ -12,12 +12,13 @@ from ddecon.engine.context import using
 from ddecon.engine.resources import Resources, machine_memory, resources
 from ddecon.engine.svd import COUNT_PASSES, MOST_PASSES
 from ddecon.factors.cohort import Cohort
-from ddecon.factors.methods.registry import METHODS
 from ddecon.factors.permutation import FEWEST_NULLS, null_passes
 from ddecon.factors.setup import open_cohort
 from ddecon.io.output import Output
 from ddecon.io.read import read
-from ddecon.workflow.config import Config, Fit
+from ddecon.options.fit import FitOptions
+from ddecon.options.methods import METHODS
+from ddecon.workflow.config import Config
 from ddecon.workflow.config_run import step_inputs
 from ddecon.workflow.record import describe_input
 from ddecon.workflow.run import session
@@ -31,7 +32,7 @@ def plan_config(config: Config, settings: Settings) -> str:
     for place in places:
         describe_input(place)
     where, given = _resources(settings)
-    y = read(config.data, config.samples, **(config.ingest.options() if config.ingest else {}))
+    y = read(config.data, **vars(config.reading()))
     lines = [
         ("data", f"{len(y):,} features × {y.shape[1]:,} samples, {y.dtype}, {format_bytes(y.nbytes)}"),
         ("workers", f"{given.workers:,} × {given.threads} threads, {where}"),
@@ -41,7 +42,7 @@ def plan_config(config: Config, settings: Settings) -> str:
         lines.append(("ingest", "1 pass, in this process"))
     if config.fit:
         with using(memory=given.memory), dask.config.set(num_workers=given.threads):
-            lines += _fit(config.fit, y)
+            lines += _fit(config.fit.options(), y)
     if config.exports:
         lines.append(("exports", ", ".join(item.tool for item in config.exports)))
     if config.adjust:
@@ -61,9 +62,9 @@ def _resources(settings: Settings) -> tuple[str, Resources]:
         return f"at {settings.scheduler}" if settings.scheduler else "in this process", resources()
 
 
-def _fit(step: Fit, y: xr.DataArray) -> Iterator[tuple[str, str]]:
+def _fit(step: FitOptions, y: xr.DataArray) -> Iterator[tuple[str, str]]:
     method = step.method or "robust"
-    count = 0 if method == "none" else "permutation" if step.factors is None else step.factors
+    count = 0 if method == "none" else step.n_factors
     cohort = open_cohort(
         y,
         step.primary,

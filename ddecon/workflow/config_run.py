@@ -12,9 +12,11 @@ from ddecon.io.ingest import ingest
 from ddecon.io.read import read
 from ddecon.io.store import open_result
 from ddecon.options.adjust import AdjustCommandOptions
-from ddecon.options.fit import FitOptions
+from ddecon.options.read import ReadOptions
+from ddecon.report.fit.summary import summary
+from ddecon.workflow.analysis import reading_record
 from ddecon.workflow.config import Config
-from ddecon.workflow.fit import run_adjust, run_fit, summary
+from ddecon.workflow.fit import run_adjust, run_fit
 from ddecon.workflow.run import Run, open_run
 from ddecon.workflow.settings import Settings
 
@@ -25,9 +27,9 @@ Matrix = Callable[[], xr.DataArray]
 def step_inputs(config: Config) -> dict[str, dict[str, str]]:
     """The files that each step depends on, by their names in run.json."""
     numbered = {f"data.{number}": place for number, place in enumerate(config.data, 1)}
-    matrix = ({"data": config.data[0]} if len(numbered) == 1 else numbered) | {"samples": config.samples}
-    fit = matrix | {"controls": config.fit.controls if config.fit else None}
-    steps = {"ingest": matrix, "fit": fit, "adjust": fit}
+    matrix = ({"data": config.data[0]} if len(numbered) == 1 else numbered) | config.reading().files()
+    fit = matrix | (config.fit.options().files() if config.fit else {})
+    steps: dict[str, dict[str, Any]] = {"ingest": matrix, "fit": fit, "adjust": fit}
     steps["exports"] = fit | {f"exports.{item.tool}.like": item.like for item in config.exports}
     for name, step in config.pathways().items():
         steps[name] = matrix | {f"{name}.{key}": getattr(step, key, None) for key in ("graph", "id_map", "bowfree")}
@@ -39,47 +41,49 @@ def run_config(path: str, config: Config, settings: Settings) -> str:
     inputs = step_inputs(config)
     everything = {"config": path} | {name: place for files in inputs.values() for name, place in files.items()}
     options = config.model_dump(exclude_none=True, exclude={"out", "seed", "report", "compute"})
-    reading = config.ingest.options() if config.ingest else None
+    reading = config.reading()
     with open_run("run", settings, inputs=everything, options=options) as run:
 
         def step(name: str, work: Callable[[Run], str], **options: Any) -> str:
             def summarised(own: Run) -> None:
                 own.record["results"]["summary"] = work(own)
 
-            return run.step(name, summarised, {**options, "ingest": reading}, list(inputs[name]))
+            return run.step(name, summarised, {**options, "reading": reading_record(reading)}, list(inputs[name]))
 
-        matrix: Matrix = cache(partial(read, config.data, config.samples))
-        if reading is not None:
-            store = step("ingest", partial(_ingest, config, reading))
+        matrix: Matrix = cache(partial(read, config.data, **vars(reading)))
+        if config.ingest:
+            store = step("ingest", partial(_ingest, config.data, reading))
             matrix = cache(partial(read, f"{store}/{_STORE}"))
         if config.fit:
-            fit = config.fit.options()
-            fitted = step("fit", lambda own: summary(run_fit(own, matrix(), FitOptions(seed=run.seed, **fit))), **fit)
+            fit_options = config.fit.options(seed=run.seed)
+            fit = fit_options.recorded()
+            fitted = step("fit", lambda own: summary(run_fit(own, matrix(), fit_options)), **fit)
             if config.exports:
                 step("exports", partial(_export, config, fitted), fit=fit, exports=options["exports"])
             if config.adjust:
-                step("adjust", partial(_adjust, matrix, fitted, config.adjust.tsv), fit=fit, **options["adjust"])
+                cleaning = config.adjust.options()
+                step("adjust", partial(_adjust, matrix, fitted, cleaning), fit=fit, **cleaning.recorded())
         for name, section in config.pathways().items():
-            step(name, partial(_pathway, name, matrix, section.options()), **section.options())
+            step(name, partial(_pathway, name, matrix, section.given()), **section.given())
     texts = {name: results["summary"].replace("\n", "\n  ") for name, results in run.record["results"].items()}
     return "\n".join(f"{name}:\n  {text}" for name, text in texts.items())
 
 
-def _ingest(config: Config, options: dict[str, Any], run: Run) -> str:
+def _ingest(data: list[str], reading: ReadOptions, run: Run) -> str:
     with stage("ingest"):
-        features, samples = ingest(config.data, run.path(_STORE), config.samples, **options)
+        features, samples = ingest(data, run.path(_STORE), **vars(reading))
     return f"{_STORE} holds {features:,} features × {samples:,} samples."
 
 
 def _export(config: Config, fitted: str, run: Run) -> str:
     result = open_result(fitted)
     for item in config.exports:
-        export(result, path=run.path(f"{item.tool}.tsv"), **item.options())
+        export.with_options(result, item.options(path=run.path(f"{item.tool}.tsv")))
     return ", ".join(f"{item.tool}.tsv" for item in config.exports)
 
 
-def _adjust(matrix: Matrix, fitted: str, text: bool, run: Run) -> str:
-    features, samples = run_adjust(run, matrix(), open_result(fitted), AdjustCommandOptions(tsv=text)).shape
+def _adjust(matrix: Matrix, fitted: str, options: AdjustCommandOptions, run: Run) -> str:
+    features, samples = run_adjust(run, matrix(), open_result(fitted), options).shape
     return f"The adjusted matrix has {features:,} features × {samples:,} samples."
 
 

@@ -12,10 +12,10 @@ from ddecon.factors.sweep import count_and_sweep
 from ddecon.io.store import write_matrix, write_result
 from ddecon.io.text import read_list
 from ddecon.io.write import write_table
-from ddecon.kernels.multitest import ALPHA
 from ddecon.options.adjust import AdjustCommandOptions, ScoreOptions
 from ddecon.options.fit import FitOptions, ModelOptions, SweepOptions
 from ddecon.options.spec import declared
+from ddecon.report.fit.summary import headline
 from ddecon.workflow.report import write_report
 from ddecon.workflow.run import Run
 
@@ -54,7 +54,7 @@ def run_adjust(run: Run, y: xr.DataArray, result: xr.Dataset, options: AdjustCom
     with stage("write"):
         if options.tsv:
             bands = range(0, len(clean), step := max(1, (1 << 22) // clean.shape[1]))
-            write_table((clean[at : at + step].to_pandas() for at in bands), run.path("adjusted.tsv"))
+            write_table((clean[at : at + step].to_pandas() for at in bands), run.path("adjusted.tsv"), exact=True)
         else:
             write_matrix(clean, run.path("adjusted.zarr"))
     return clean
@@ -65,28 +65,6 @@ def run_score(run: Run, y: xr.DataArray, result: xr.Dataset, options: ScoreOptio
     scores = score(y, result)
     write_table(factors_table(scores), run.path("factors.tsv"))
     return scores
-
-
-def headline(result: xr.Dataset) -> dict[str, Any]:
-    """The figures of a fit that run.json keeps."""
-    hits = dict(zip(result["term"].to_numpy(), (result["padj"].to_numpy() < ALPHA).sum(axis=0).tolist(), strict=True))
-    if "F_padj" in result:
-        hits["joint test"] = int((result["F_padj"] < ALPHA).sum())
-    sizes = {"features": result.sizes["feature"], "samples": result.sizes["sample"]}
-    return {**sizes, **result.attrs, "tested": int((result["status"].to_numpy() == "ok").sum()), "hits": hits}
-
-
-def summary(result: xr.Dataset) -> str:
-    """A few lines on what a fit found."""
-    facts = headline(result)
-    how = "as given" if facts["count"] == "given" else f"by {facts['count']}"
-    lines = [
-        f"{facts['tested']:,} of {facts['features']:,} features tested on {facts['samples']:,} samples.",
-        f"Method {facts['method']}"
-        + (f", hidden factors: {facts['n_factors']} ({how})." if facts["method"] != "none" else "."),
-        *(f"  {term}: {count:,} features at an FDR of {ALPHA:.0%}" for term, count in facts["hits"].items()),
-    ]
-    return "\n".join(lines)
 
 
 def _keywords(options: ModelOptions) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import ddecon
 from ddecon.cli.app import app
 from ddecon.prepare.matrix import sample_table
+from ddecon.report.fit.summary import summary
 from tests.factors.helpers import cohort
 
 Y = cohort()
@@ -48,7 +49,7 @@ def test_fit_writes_what_python_returns():
     assert_allclose(results["F_padj"][::3], fit["F_padj"])
     assert_allclose(table("out/factors.tsv", index_col="sample"), fit["factors"])
     assert_allclose(xr.open_zarr("out/fit.zarr")["loadings"], fit["loadings"])
-    assert "hidden factors: 2 (by permutation)" in output
+    assert summary(fit) in output
 
 
 def test_run_json_records_the_solver(tmp_path):

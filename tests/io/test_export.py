@@ -14,7 +14,8 @@ from tests.io.files import matrix, saved
 
 LIMMA = """
 paths <- commandArgs(TRUE)
-design <- as.matrix(read.delim(paths[2], row.names = 1, check.names = FALSE))
+design <- as.matrix(read.delim(paths[2], row.names = 1, colClasses = c(sample = "character")))
+invisible(limma::makeContrasts(status_T.control, levels = design))
 y <- as.matrix(read.delim(paths[1], row.names = 1, check.names = FALSE))[, rownames(design)]
 write.csv(limma::lmFit(y, design)$coefficients)
 """
@@ -28,6 +29,7 @@ def y():
         {
             "status": ("sample", np.array(["control", "case"] * 20, object)),
             "age (years)": ("sample", np.r_[np.nan, -9, rng.normal(0, 9, 38)]),
+            "born": ("sample", rng.integers(1940, 2000, 40)),
             "plate": ("sample", np.array(["A 1", "A-1", "B", "C", "D"] * 8, object)),
         }
     )
@@ -39,11 +41,12 @@ def result(y):
 
 
 def test_limma_reproduces_the_coefficients(y, result, need, tmp_path):
+    y, result = (data.assign_coords(sample=[f"{int(s[1:]):03}" for s in data["sample"].values]) for data in (y, result))
     write_table(y.to_pandas(), tmp_path / "y.tsv")
     export(result, "limma", tmp_path / "design.tsv")
     words = [need("Rscript"), saved(tmp_path, LIMMA, "fit.R"), tmp_path / "y.tsv", tmp_path / "design.tsv"]
     theirs = pd.read_csv(io.BytesIO(subprocess.check_output(words)), index_col=0)
-    np.testing.assert_allclose(theirs[result["term"].values], result["beta"], atol=1e-10)
+    np.testing.assert_allclose(theirs[["status_T.control"]], result["beta"], atol=1e-10)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -53,7 +56,7 @@ def test_pydeseq2_runs(y, tmp_path):
     counts = y.copy(data=np.random.default_rng(0).poisson(100 * np.exp(y.values / 3)))
     export(fit(counts, "status", n_factors=2), "deseq2", tmp_path / "samples.tsv")
     table = pd.read_csv(tmp_path / "samples.tsv", sep="\t", index_col=0)
-    assert set(table) == {"group", "status", "age (years)", "plate", "SV1", "SV2"}
+    assert set(table) == {"group", "status", "age (years)", "born", "plate", "SV1", "SV2"}
     data = DeseqDataSet(
         counts=counts[:25].to_pandas().T, metadata=table, design="~ SV1 + SV2 + status", n_cpus=1, quiet=True
     )
@@ -62,7 +65,8 @@ def test_pydeseq2_runs(y, tmp_path):
 
 
 @pytest.mark.parametrize("families", ["doubled", "from the .psam file"])
-def test_plink2_adjusts_as_least_squares_does(families, y, result, need, tmp_path):
+def test_plink2_adjusts_as_least_squares_does(families, y, need, tmp_path):
+    result = fit(y, "status", "`age (years)` + plate + born", method="dsva", n_factors=2)
     ids, dosage = y["sample"].values, np.random.default_rng(2).binomial(2, 0.4, 40)
     vcf = "##fileformat=VCFv4.2\n#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT " + " ".join(ids)
     vcf += "\n1 5 rs1 A G . . . GT " + " ".join(np.array(["0/0", "0/1", "1/1"])[dosage]) + "\n"
@@ -125,3 +129,19 @@ def test_the_commands(y, result, tmp_path):
     assert pd.read_csv(tmp_path / "table.csv")["status"].tolist() == y["status"].values[1:].tolist()
     assert "--overwrite" in str(run(*words).exception)
     assert run(*words, "--overwrite").exit_code == 0
+
+
+def test_ids_are_written_exactly(result, tmp_path):
+    ids = ["-Dox_R1-2", "=A1", *result["sample"].values[2:]]
+    export(result.assign_coords(sample=ids), "plink", tmp_path / "covariates.tsv")
+    assert pd.read_csv(tmp_path / "covariates.tsv", sep="\t")["IID"].tolist() == ids
+
+
+def test_a_qtl_export_names_the_columns_that_it_lacks(y, caplog):
+    assert export(fit(y, method="pca", n_factors=2), "tensorqtl").index.tolist() == ["SV1", "SV2"]
+    assert "'born'" in caplog.text
+
+
+def test_only_the_removed_factors_are_exported(result):
+    table = export(result.assign_coords(removed=("factor", [False, True])), "limma")
+    assert "SV2" in table and "SV1" not in table

@@ -9,6 +9,7 @@ from ddecon import InputError, read
 from ddecon.cli.app import app
 from ddecon.cluster.profiles import load_profile
 from ddecon.io.write import write_table
+from ddecon.options.read import ReadOptions
 from ddecon.workflow import config as sections
 from ddecon.workflow.config import load_config
 from ddecon.workflow.settings import Settings
@@ -69,7 +70,7 @@ def test_a_dry_run_plans_for_the_cluster_and_does_nothing(study, monkeypatch):
     ("text", "message"),
     [
         ("data: y\nfit: {primry: x}", "fit: Unknown key 'primry'. Did you mean 'primary'"),
-        ("data: y\nzzz: 1", "Unknown key 'zzz'. The keys are data, samples"),
+        ("data: y\nzzz: 1", "Unknown key 'zzz'. The keys are samples, .* data, out"),
         ("data: y\nfit: {method: dsvaa}", "fit.method: Unknown method 'dsvaa'"),
         ("data: y\nfit: {factors: -1}", "fit.factors: Unknown factor count"),
         ("data: y\nsembap: {graph: g, alpha: 5}", "sembap.alpha: The value should be less than 1"),
@@ -95,7 +96,7 @@ def test_values_stay_as_typed(tmp_path, encoding):
     config = load_config(str(tmp_path / "a.yaml"))
     assert config.data == [str(tmp_path / "007")]
     reference = {"smoker": "no", "lot": "010"}
-    assert config.fit.options() == {"adjust": "âge + sex", "n_factors": 0, "missing": "-9", "reference": reference}
+    assert config.fit.given() == {"adjust": "âge + sex", "n_factors": 0, "missing": "-9", "reference": reference}
 
 
 def test_the_command_line_wins(tmp_path):
@@ -108,7 +109,7 @@ def test_the_command_line_wins(tmp_path):
 @pytest.mark.parametrize("command", ["fit", "dsep", "sembap", "sem"])
 def test_sections_have_the_options_of_their_commands(command):
     options = {parameter.name for parameter in get_command(app).commands[command].params}
-    options -= {"data", "samples", *vars(Settings())}
+    options -= {"data", "samples", *vars(Settings()), *vars(ReadOptions())}
     renamed = {"contrast": "contrasts", "n_factors": "factors"}
     assert set(getattr(sections, command.title()).model_fields) == {renamed.get(name, name) for name in options}
 
