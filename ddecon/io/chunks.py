@@ -1,7 +1,6 @@
-"""The arrays of a store: Zarr format 3, in the one layout that ddecon writes. docs/store.md specifies it.
+"""The chunks of a store's arrays, read and written through zarr-python. docs/store.md gives the layout.
 
-Chunks are written and read here, and not through the zarr package, for two reasons: a chunk of numbers goes
-from the file straight into its block, and a chunk that is missing is an error instead of fill values.
+Zarr reads a chunk that is missing as fill values. Here it is an error, as is one that is damaged or has changed.
 """
 
 import math
@@ -11,143 +10,155 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
+import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from numpy.typing import NDArray
+from zarr.abc.buffer import Buffer, BufferPrototype
+from zarr.abc.store import ByteRequest, Store
+from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import FsspecStore, LocalStore, MemoryStore, StorePath, WrapperStore
 
 from ddecon.engine.source import Source
 from ddecon.errors import InputError
-from ddecon.io.paths import is_local, locate
+from ddecon.io.paths import Location, is_local, locate
 
-Document = dict[str, Any]
+MATRIX = "matrix"
 CHUNK_BYTES = 8 << 20
 _TEXT_ROWS = 1 << 20
 
 
+def zarr_store(place: Location | Store, *, read_only: bool = True) -> Store:
+    """Zarr's store for a path or URL."""
+    if isinstance(place, Store):
+        return place
+    fs, path = locate(place)
+    if is_local(fs):
+        return LocalStore(path, read_only=read_only)
+    # Given a URL, Zarr would open a session of its own for each thread, and close none.
+    return FsspecStore(AsyncFileSystemWrapper(fs, asynchronous=True), read_only, path)
+
+
 def chunk_rows(shape: Sequence[int], dtype: np.dtype[Any]) -> int:
     """The height of a chunk. Chunks span every axis but the first."""
-    most = _TEXT_ROWS if dtype.kind == "O" else CHUNK_BYTES // max(1, math.prod(shape[1:]) * dtype.itemsize)
-    return max(1, min(most, shape[0] if shape else 1))
+    row_bytes = max(1, math.prod(shape[1:]) * dtype.itemsize)
+    most = _TEXT_ROWS if dtype.kind == "O" else CHUNK_BYTES // row_bytes
+    return max(1, min([most, *shape[:1]]))
 
 
-def describe(shape: Sequence[int], dtype: np.dtype[Any], dims: Sequence[str], attrs: Document) -> Document:
-    """The metadata of an array of numbers, booleans or (as objects) strings."""
-    codecs: list[Document] = [{"name": "bytes", "configuration": {"endian": "little"}}]
-    if dtype.kind == "O":
-        zstd = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
-        codecs = [{"name": "vlen-utf8", "configuration": {}}, zstd]
-    chunk = [chunk_rows(shape, dtype), *(max(size, 1) for size in shape[1:])][: len(shape)]
-    return {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": list(shape),
-        "data_type": "string" if dtype.kind == "O" else dtype.name,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "fill_value": {"O": "", "f": "NaN", "b": False}.get(dtype.kind, 0),
-        "codecs": [*codecs, {"name": "crc32c"}],
-        "attributes": attrs,
-        "dimension_names": list(dims),
-    }
+def array_metadata(shape: Sequence[int], dtype: np.dtype[Any], dims: Sequence[str], attrs: dict[str, Any]) -> Any:
+    """Zarr's metadata for an array of numbers, booleans or (as objects) strings."""
+    is_text = dtype.kind == "O"
+    chunks = [chunk_rows(shape, dtype), *(max(size, 1) for size in shape[1:])]
+    array = zarr.create_array(
+        MemoryStore(),
+        shape=tuple(shape),
+        dtype=str if is_text else dtype,
+        chunks=tuple(chunks[: len(shape)]),
+        compressors=[ZstdCodec(level=1), Crc32cCodec()] if is_text else [Crc32cCodec()],
+        fill_value={"O": "", "f": np.nan, "b": False}.get(dtype.kind, 0),
+        chunk_key_encoding={"name": "default", "separator": "."},
+        dimension_names=dims,
+        attributes=attrs,
+        zarr_format=3,
+    )
+    return array.metadata
 
 
-def write_chunk(array: str, index: int, values: NDArray[Any], height: int) -> int:
-    """Write one chunk of the array at a URL, and return its checksum."""
-    if values.ndim and len(values) < height:
-        padding = np.full((height - len(values), *values.shape[1:]), "" if values.dtype == object else 0)
-        values = np.concatenate([values, padding.astype(values.dtype)])
-    if values.dtype == object:
-        from numcodecs import VLenUTF8, Zstd
-
-        data: Any = Zstd(1).encode(VLenUTF8().encode(values.reshape(-1)))
-    else:
-        data = _bytes(np.ascontiguousarray(values, values.dtype.newbyteorder("<")))
-    checksum = int(google_crc32c.value(data))
-    filesystem, folder = locate(array)
-    with filesystem.open(f"{folder}/{_key(index, values.ndim)}", "wb") as file:
-        file.write(memoryview(data))
-        file.write(checksum.to_bytes(4, "little"))
-    return checksum
+def write_rows(url: str, key: str, metadata: Any, start: int, values: NDArray[Any]) -> list[bytes]:
+    """Write whole chunks of an array from row `start` on, and return the checksum of each."""
+    store = _Recording(zarr_store(url, read_only=False))
+    rows = slice(start, start + len(values)) if values.ndim else ...
+    _array(store, key, metadata)[rows] = values
+    return [checksum for _, checksum in sorted(store.checksums.items())]
 
 
-def read_array(array: str, document: Document) -> NDArray[Any]:
-    """All of a small array."""
-    shape, chunk = document["shape"], document["chunk_grid"]["configuration"]["chunk_shape"]
-    dtype = np.dtype(object if document["data_type"] == "string" else document["data_type"])
-    if not math.prod(shape):
-        return np.empty(shape, dtype)
-    filesystem, folder = locate(array)
-    parts = []
-    for index in range(-(-shape[0] // chunk[0]) if shape else 1):
-        key = _key(index, len(shape))
-        try:
-            data = filesystem.cat_file(f"{folder}/{key}")
-        except FileNotFoundError:
-            raise _fault(array, key, "is missing") from None
-        body = _verified(array, key, data[:-4], data[-4:])
-        if dtype.kind == "O":
-            from numcodecs import VLenUTF8, Zstd
-
-            parts.append(VLenUTF8().decode(Zstd().decode(body)))
-        else:
-            parts.append(np.frombuffer(body, dtype.newbyteorder("<")))
-    return np.concatenate(parts)[: math.prod(shape)].reshape(shape)
+def read_array(store: Store, key: str, metadata: Any) -> NDArray[Any]:
+    """All of a small array, with text as objects."""
+    values = np.asarray(_array(_Checking(store), key, metadata)[...])
+    return values.astype(object) if values.dtype.kind in "TU" else values
 
 
 class StoredMatrix(Source):
-    """The matrix of a store that ddecon wrote."""
+    """The matrix of a store that ddecon wrote. `checksums` has the CRC-32C of each chunk, in hex."""
 
-    def __init__(self, array: str, document: Document, checksums: str) -> None:
-        self.array, self.checksums = array, bytes.fromhex(checksums)
-        self.shape, self.dtype = tuple(document["shape"]), np.dtype(document["data_type"])
-        self.rows = document["chunk_grid"]["configuration"]["chunk_shape"][0]
+    def __init__(self, place: str | Store, metadata: Any, checksums: str) -> None:
+        self.place, self.metadata, self.checksums = place, metadata, bytes.fromhex(checksums)
+        self.shape, self.dtype, self.rows = metadata.shape, metadata.data_type.to_native_dtype(), metadata.chunks[0]
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         stop = min(stop, self.shape[0])
-        indices = range(start // self.rows, -(-stop // self.rows))
+        store = zarr_store(self.place)
+        if isinstance(store, LocalStore):
+            return self._read_files(store, start, stop)
+        return np.asarray(_array(_Checking(store, self.checksums), MATRIX, self.metadata)[start:stop])
+
+    def _read_files(self, store: LocalStore, start: int, stop: int) -> NDArray[Any]:
+        """Read each chunk's file straight into the block, without the two copies that zarr-python makes.
+
+        `python -m benchmarks.store` measures what that gains in a whole fit.
+        """
+        indices = range(start // self.rows, math.ceil(stop / self.rows))
         chunks = np.empty((len(indices), self.rows, self.shape[1]), self.dtype.newbyteorder("<"))
-        filesystem, folder = locate(self.array)
-        paths = [f"{folder}/{_key(index, 2)}" for index in indices]
-        # An object store answers several requests in the time of one.
-        local = is_local(filesystem)
-        fetched = [None] * len(paths) if local else filesystem.cat_ranges(paths, None, None, on_error="return")
-        for index, path, chunk, data in zip(indices, paths, chunks, fetched, strict=True):
-            key, body = _key(index, 2), _bytes(chunk)
+        for index, chunk in zip(indices, chunks, strict=True):
+            key, body = f"{MATRIX}/{self.metadata.encode_chunk_key((index, 0))}", chunk.reshape(-1).view(np.uint8)
             try:
-                trailer = _read_into(path, body) if data is None else _copy_into(data, body)
+                with Path(store.root, key).open("rb") as file:
+                    file.readinto(body.data)
+                    _verify(store, key, body, file.read(5), self.checksums)
             except FileNotFoundError:
-                raise _fault(self.array, key, "is missing") from None
-            _verified(self.array, key, body, trailer)
-            if trailer[::-1] != self.checksums[4 * index : 4 * index + 4]:
-                raise _fault(self.array, key, "has changed since the store was written or opened")
+                raise _fault(store, key, "is missing") from None
         skipped = indices.start * self.rows
         return chunks.reshape(-1, self.shape[1])[start - skipped : stop - skipped]
 
 
-def _read_into(path: str, body: NDArray[np.uint8]) -> bytes:
-    with Path(path).open("rb") as file:
-        file.readinto(body.data)
-        return file.read(5)
+class _Checking(WrapperStore[Store]):
+    """A store that raises for a chunk that is missing or damaged, or that lacks its expected checksum."""
+
+    def __init__(self, store: Store, checksums: bytes = b"") -> None:
+        super().__init__(store)
+        self.inner, self.checksums = store, checksums
+
+    async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer:
+        chunk = await super().get(key, prototype, byte_range)
+        if chunk is None:
+            raise _fault(self.inner, key, "is missing")
+        data = chunk.as_numpy_array()
+        _verify(self.inner, key, data[:-4], data[-4:].tobytes(), self.checksums)
+        return chunk
 
 
-def _copy_into(data: bytes | Exception, body: NDArray[np.uint8]) -> bytes:
-    if isinstance(data, Exception):
-        raise data
-    body[: len(data)] = np.frombuffer(data, np.uint8)[: len(body)]
-    return data[len(body) :]
+class _Recording(WrapperStore[Store]):
+    """A store that keeps the checksum of each chunk that is written, by the chunk's number."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self.checksums: dict[int, bytes] = {}
+
+    async def set(self, key: str, value: Buffer) -> None:
+        await super().set(key, value)
+        self.checksums[_number(key)] = value[-4:].to_bytes()[::-1]
 
 
-def _verified(array: str, key: str, body: Any, trailer: bytes) -> Any:
+def _array(store: Store, key: str, metadata: Any) -> "zarr.Array[Any]":
+    # Chunks that hold only the fill value are written too, so that an absent chunk is always a lost one.
+    return zarr.Array(zarr.AsyncArray(metadata, StorePath(store, key), {"write_empty_chunks": True}))
+
+
+def _number(key: str) -> int:
+    """Which chunk of its array a key such as `matrix/c.7.0` names. An array with no axes has only `c`."""
+    _, *indices = key.rpartition("/")[2].split(".")
+    return int(indices[0]) if indices else 0
+
+
+def _verify(store: Store, key: str, body: NDArray[Any], trailer: bytes, checksums: bytes) -> None:
+    """A chunk ends with the CRC-32C of its body, little-endian."""
     if trailer != int(google_crc32c.value(body)).to_bytes(4, "little"):
-        raise _fault(array, key, "is damaged")
-    return body
+        raise _fault(store, key, "is damaged")
+    at = 4 * _number(key)
+    if checksums and trailer[::-1] != checksums[at : at + 4]:
+        raise _fault(store, key, "has changed since the store was written or opened")
 
 
-def _fault(array: str, key: str, what: str) -> InputError:
-    return InputError(f"The chunk {array}/{key} {what}. Copy the store again, or write it anew.")
-
-
-def _bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
-    return values.reshape(-1).view(np.uint8)
-
-
-def _key(index: int, ndim: int) -> str:
-    return f"c.{index}" + ".0" * (ndim - 1) if ndim else "c"
+def _fault(store: Store, key: str, what: str) -> InputError:
+    folder = getattr(store, "root", None) or getattr(store, "path", store)
+    return InputError(f"The chunk {folder}/{key} {what}. Copy the store again, or write it anew.")

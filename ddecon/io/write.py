@@ -1,19 +1,21 @@
-"""Delimited text output, at full precision."""
+"""Tables and text as files. Each is written aside, and appears whole or not at all."""
 
 import gzip
 import logging
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ddecon.io.paths import Location, locate, make_folder
+from ddecon.io.aside import written_aside
+from ddecon.io.paths import Location, locate
 from ddecon.io.stream import arrow_column, prefetched
 
 log = logging.getLogger(__name__)
@@ -21,6 +23,36 @@ log = logging.getLogger(__name__)
 # What a spreadsheet would run. Signed numbers, strands ("-;-") and genotypes ("+/-") are not among it.
 _FORMULA = r"^\s*(?:[=@].|[-+].*(?:[(|!=]|[A-Za-z]\$?\d+\s*[-+*/&]))"
 _BATCH_CELLS = 250_000
+_PARQUET_ROWS = 1_000_000
+
+
+@contextmanager
+def created(path: Location) -> Iterator[IO[bytes]]:
+    """A new binary file, which takes the place of `path` if the block ends well."""
+    with written_aside(path) as aside:
+        filesystem, inner = locate(aside)
+        with filesystem.open(inner, "wb") as file:
+            yield file
+
+
+def write_text(text: str, path: Location) -> None:
+    """Write text as UTF-8."""
+    with created(path) as file:
+        file.write(text.encode())
+
+
+def write_parquet(frame: pd.DataFrame, path: Location) -> None:
+    """Write a table exactly, with a named index as its first columns. A large one is not copied whole."""
+    import pyarrow.parquet as pq
+
+    # A column that is empty in the first rows takes its type from the whole table.
+    schema = pa.Schema.from_pandas(_with_index(frame), preserve_index=False)
+    labels = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    options = {"use_dictionary": labels, "compression": dict.fromkeys(labels, "snappy"), "write_statistics": False}
+    with created(path) as file, pq.ParquetWriter(file, schema, **options) as writer:
+        for start in range(0, len(frame), _PARQUET_ROWS):
+            rows = _with_index(frame.iloc[start : start + _PARQUET_ROWS])
+            writer.write_table(pa.Table.from_pandas(rows, schema, preserve_index=False))
 
 
 def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: Location, *, exact: bool = False) -> None:
@@ -30,17 +62,16 @@ def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: Location, *,
     Text that a spreadsheet would run as a formula gets a leading apostrophe, unless the file is for a program
     and so `exact`.
     """
-    filesystem, inner = locate(path)
-    separator = "," if inner.lower().removesuffix(".gz").endswith(".csv") else "\t"
+    name = os.fspath(path).lower()
+    separator = "," if name.removesuffix(".gz").endswith(".csv") else "\t"
     pieces = [frame] if isinstance(frame, pd.DataFrame) else frame
-    make_folder(filesystem, inner.rpartition("/")[0])
     with (
-        filesystem.open(inner, "wb") as raw,
-        gzip.open(raw, "wb", compresslevel=2) if inner.endswith(".gz") else nullcontext(raw) as file,
+        created(path) as raw,
+        gzip.open(raw, "wb", compresslevel=2) if name.endswith(".gz") else nullcontext(raw) as file,
         ThreadPoolExecutor(2) as pool,
     ):
         for index, piece in enumerate(pieces):
-            table = piece.reset_index(allow_duplicates=True) if any(piece.index.names) else piece
+            table = _with_index(piece)
             if index == 0:
                 names = _text(pa.array([str(name) for name in table.columns], pa.string()), separator, exact)
                 file.write((separator.join(names.to_pylist()) + "\n").encode())
@@ -49,6 +80,10 @@ def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: Location, *,
             batches = ([column[at : at + step] for column in columns] for at in range(0, len(table), step))
             for lines in prefetched(pool, partial(_lines, separator=separator, exact=exact), batches):
                 file.write(lines)
+
+
+def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
 
 
 def _text(cells: Any, separator: str, exact: bool) -> Any:

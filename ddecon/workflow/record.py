@@ -4,20 +4,24 @@ import hashlib
 import json
 import math
 import platform
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from fsspec import AbstractFileSystem
 
 import ddecon
-from ddecon.errors import InputError
-from ddecon.io.output import RECORD, resolve
+from ddecon.io.guard import RECORD
+from ddecon.io.paths import ZARR_GROUPS, is_folder, is_local, is_web, read_error, resolve
 from ddecon.workflow.redact import redacted
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "xarray", "dask", "distributed", "zarr", "numba", "formulaic")
 #: Hashing a larger file would slow a run noticeably.
 _LARGEST_HASHED = 32 << 20
+#: What back ends say of a file that can change while its content does not. `time` is SFTP's last access.
+_NO_CHANGE = re.compile(r"^(?:name|key|url|time|atime)$|access|storage_?class", re.IGNORECASE)
 
 
 def describe_input(place: str) -> dict[str, Any]:
@@ -28,35 +32,47 @@ def describe_input(place: str) -> dict[str, Any]:
     """
     try:
         return _describe(place)
-    except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"{place} does not exist.") from None
-    except PermissionError as error:
-        raise InputError(f"Cannot read {place}: {error.strerror or error}.") from error
+    except OSError as error:
+        raise read_error(place, error) from error
 
 
 def is_reread(place: str) -> bool:
     """Whether an input is a store, which every pass reads again, and not a file or a run's folder."""
     fs, path = resolve(place)
-    return bool(fs.isdir(path) and not fs.exists(f"{path}/{RECORD}"))
+    return is_folder(place) and not fs.exists(f"{path}/{RECORD}")
 
 
 def _describe(place: str) -> dict[str, Any]:
     fs, path = resolve(place)
-    info = fs.info(path)
-    files = fs.find(path, detail=True) if info["type"] == "directory" else {path: info}
-    # The folder of an earlier run, given as an input, may hold this one's output folder.
-    files = {name: file for name, file in files.items() if "/.ddecon/" not in name.removeprefix(path)}
-    size = sum(file["size"] or 0 for file in files.values())
-    if info["type"] == "file" and 0 < size <= _LARGEST_HASHED:
+    if not is_folder(place):
+        files = {path: fs.info(path)}
+    elif is_web(fs):
+        # The server need not list a store. The root of ddecon's holds the checksum of every chunk.
+        roots = [f"{path}/{name}" for name in (*ZARR_GROUPS, ".zmetadata")]
+        files = {root: fs.info(root) | {"content": fs.cat_file(root)} for root in roots if fs.exists(root)}
+    else:
+        # The folder of an earlier run, given as an input, may hold this one's output folder.
+        found = fs.find(path, detail=True)
+        files = {name: info for name, info in found.items() if "/.ddecon/" not in name.removeprefix(path)}
+    size = sum(info["size"] or 0 for info in files.values())
+    if path in files and 0 < size <= _LARGEST_HASHED:
         kind, content = "sha256", fs.cat_file(path)
     else:
-        stamps = [
-            (name.removeprefix(path), file["size"], file.get("ETag") or file.get("mtime"))
-            for name, file in sorted(files.items())
-        ]
+        stamps = [(name.removeprefix(path), *_stamp(fs, info)) for name, info in sorted(files.items())]
         kind, content = "listing", repr(stamps).encode()
     fingerprint = f"{kind}:{hashlib.sha256(content).hexdigest()}"
     return {"path": place, "files": len(files), "bytes": size, "fingerprint": fingerprint}
+
+
+def _stamp(fs: AbstractFileSystem, info: dict[str, Any]) -> list[object]:
+    """What changes when a file is rewritten.
+
+    Back ends name it differently, so all that they say of a file counts, as in fsspec's `ukey`. That would
+    cost a request for each file, and would count the time of the last access too.
+    """
+    if is_local(fs):
+        return [info["size"], info["mtime"]]
+    return [f"{key}={value}" for key, value in sorted(info.items()) if not _NO_CHANGE.search(key)]
 
 
 def work_key(record: Mapping[str, Any]) -> str:

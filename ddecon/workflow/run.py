@@ -16,7 +16,7 @@ from ddecon.engine.checkpoint import Checkpoints, checkpointing
 from ddecon.engine.context import timing, using
 from ddecon.errors import InputError, RunError
 from ddecon.io.output import Output
-from ddecon.io.paths import locate
+from ddecon.io.write import write_text
 from ddecon.workflow.record import describe_input, is_reread, plain, versions, work_key
 from ddecon.workflow.redact import redacted
 from ddecon.workflow.settings import Settings
@@ -44,8 +44,7 @@ class Run:
 
     def write_text(self, name: str, text: str) -> None:
         """Write an output that is text."""
-        fs, path = locate(self.path(name))
-        fs.pipe_file(path, text.encode())
+        write_text(text, self.path(name))
 
     def step(self, name: str, work: Callable[["Run"], object], options: Mapping[str, Any], inputs: list[str]) -> str:
         """Do one step of several, unless an earlier run did. Return the folder where its outputs now are.
@@ -105,12 +104,13 @@ def open_run(
     """
     start = time.perf_counter()
     places = {name: str(place) for name, place in (inputs or {}).items() if place is not None}
-    output = Output(settings.out, overwrite=settings.overwrite, inputs=places.values())
+    output = Output(settings.out, overwrite=settings.overwrite, inputs=places.values(), command=command)
     described = {name: describe_input(place) for name, place in places.items()}
     notes = _Notes()
     timings: dict[str, float] = {}
     record: dict[str, Any] = {
         "command": command,
+        "results": {},
         "options": plain(options or {}),
         "seed": settings.seed,
         "compute": plain({key: getattr(settings, key) for key in ("workers", "memory", "scheduler", "cluster")}),
@@ -120,7 +120,6 @@ def open_run(
         "stages": timings,
         "resumed": Counter(),
         "notes": notes.lines,
-        "results": {},
     }
     with output.claimed(), notes.listening(), ExitStack() as stack:
         scratch = output.scratch() if output.local else stack.enter_context(tempfile.TemporaryDirectory())

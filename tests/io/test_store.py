@@ -3,7 +3,6 @@ import pickle
 import shutil
 import warnings
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -94,16 +93,16 @@ def test_a_store_replaced_under_a_lazy_array_is_an_error(y, store):
 
 
 def test_an_unfinished_store_opens_nowhere_and_can_be_written_again(y, tmp_path):
-    with new_store(tmp_path / "y.zarr", "matrix") as writer:
+    with new_store(tmp_path / "run/y.zarr", "matrix") as writer:
         writer.add_matrix(iter([y.values]), {})
-        writer.metadata("matrix")
-        killed = shutil.copytree(tmp_path / "y.zarr", tmp_path / "killed.zarr")
+        killed = shutil.copytree(tmp_path / "run", tmp_path / "killed")
+    with pytest.raises(InputError, match="does not exist"):
+        read(killed / "y.zarr")
     with pytest.raises(InputError, match="incomplete"):
-        read(killed)
-    with pytest.raises(FileNotFoundError):
-        xr.open_zarr(killed)
-    write_matrix(y, killed)
-    np.testing.assert_array_equal(read(killed), y)
+        read(killed / "y.zarr.partial")
+    write_matrix(y, killed / "y.zarr")
+    np.testing.assert_array_equal(read(killed / "y.zarr"), y)
+    assert [path.name for path in killed.iterdir()] == ["y.zarr"]
 
 
 def test_of_two_writers_the_first_gives_way(y, tmp_path):
@@ -132,15 +131,34 @@ def test_nothing_is_lost_by_writing(y, store, tmp_path):
     np.testing.assert_array_equal(read(tmp_path / "theirs"), y)
 
 
-@pytest.mark.parametrize("step", ["_remove", "move"])
-def test_an_interrupted_replacement_keeps_the_new_store(y, store, monkeypatch, step):
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(f"ddecon.io.store.{step}", Mock(side_effect=KeyboardInterrupt))
-        write_matrix(read(store) + 1, store, overwrite=True)
-    np.testing.assert_array_equal(read(f"{store}.partial"), y + 1)
-    if step == "_remove":
-        with pytest.raises(InputError, match="was cut short"):
-            write_matrix(y, store, overwrite=True)
+@pytest.mark.parametrize("mine", ["matrix/notes.txt", "matrix/c.0.0.bak", "plots/c.0", "sample/more/c.0"])
+def test_a_users_file_deep_in_a_store_is_kept(y, store, mine):
+    (store / mine).parent.mkdir(exist_ok=True)
+    (store / mine).write_text("mine")
+    with pytest.raises(InputError, match=f"also holds '{mine}'"):
+        write_matrix(y, store, overwrite=True)
+
+
+def test_a_store_replaces_no_input_and_no_other_kind(y, store, tmp_path):
+    with pytest.raises(InputError, match="an input"), new_store(store, "matrix", overwrite=True, inputs=[None, store]):
+        pytest.fail("written")
+    with pytest.raises(InputError, match="holds a matrix, which a result does not replace"):
+        write_result(xr.Dataset({"a": 1}), store, overwrite=True)
+    with pytest.raises(InputError, match="inside the store"):
+        write_matrix(y, store / "matrix/inner.zarr")
+    saved(tmp_path, "mine", "y.zarr.partial")
+    with pytest.raises(InputError, match="not ddecon's to delete"):
+        write_matrix(y, store, overwrite=True)
+
+
+def test_an_old_store_that_a_crash_left_aside_is_put_back(y, store, monkeypatch):
+    replace = Path.replace
+    with monkeypatch.context() as patch, pytest.raises(RunError, match=r"are in .*y\.zarr\.partial/old"):
+        patch.setattr(Path, "replace", lambda old, new: 1 / 0 if new == str(store) else replace(old, new))
+        write_matrix(y + 1, store, overwrite=True)
+    with pytest.raises(InputError, match="--overwrite"):
+        write_matrix(y + 1, store)
+    np.testing.assert_array_equal(read(store), y)
 
 
 def test_a_later_format_is_refused(store):
@@ -177,6 +195,7 @@ def test_results_keep_their_variables_and_names(y, tmp_path):
     )
     write_result(result, tmp_path / "fit.zarr")
     xr.testing.assert_identical(open_result(tmp_path), result)
+    assert list(open_result(tmp_path).data_vars) == list(result.data_vars)
     plain = xr.open_zarr(tmp_path / "fit.zarr")
     assert plain["status"].values[1] == "constant"
     np.testing.assert_array_equal(plain["cube"], result["cube"])

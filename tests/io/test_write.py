@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ddecon.io.write import write_table
+from ddecon.io.write import write_parquet, write_table
 
 
 @pytest.mark.parametrize("name", ["t.tsv", "t.csv", "t.tsv.gz"])
@@ -31,6 +31,15 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     assert (tmp_path / "t.tsv").read_text().splitlines() == ["'" + x for x in ["=name", *run]] + inert
     write_table(pd.DataFrame({"-Dox_R1-2": run + inert}), tmp_path / "t.tsv", exact=True)
     assert (tmp_path / "t.tsv").read_text().splitlines() == ["-Dox_R1-2", *run, *inert]
+
+
+def test_parquet_holds_a_table_exactly(tmp_path, monkeypatch):
+    monkeypatch.setattr("ddecon.io.write._PARQUET_ROWS", 2)
+    table = pd.DataFrame(
+        {"note": [None, None, "=A1"], "p": [1e-300, np.nan, 1]}, pd.Index(["-a", "001", "c"], name="id")
+    )
+    write_parquet(table, tmp_path / "t.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "t.parquet").set_index("id"), table, check_exact=True)
 
 
 def test_an_empty_table_keeps_its_header(tmp_path):
