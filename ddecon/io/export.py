@@ -8,10 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from ddecon.errors import InputError, listed
+from ddecon.io.aside import new_file
 from ddecon.io.inputs import open_parts
 from ddecon.io.labels import axis_table, oriented
 from ddecon.io.options import Options
-from ddecon.io.paths import Location, locate
+from ddecon.io.paths import Location
 from ddecon.io.store import open_result
 from ddecon.io.stream import Stream
 from ddecon.io.text import read_rows
@@ -51,12 +52,9 @@ def export(fit: xr.Dataset | Location, options: ExportOptions) -> pd.DataFrame:
     """
     table = _table(_removed_only(fit if isinstance(fit, xr.Dataset) else open_result(fit)), options)
     if options.path is not None:
-        filesystem, inner = locate(options.path)
-        if filesystem.isdir(inner):
-            raise InputError(f"{options.path} is a folder. Give the name of the file to write.")
-        if filesystem.exists(inner) and not options.overwrite:
-            raise InputError(f"{options.path} exists. Replace it with --overwrite (overwrite=True).")
-        write_table(table, options.path, exact=True)
+        inputs = [fit, options.like]
+        with new_file(options.path, overwrite=options.overwrite, inputs=inputs, recognise=_is_export) as aside:
+            write_table(table, aside, exact=True)
     return table
 
 

@@ -28,7 +28,7 @@ from ddecon.workflow.settings import Settings
 def plan_config(config: Config, settings: Settings) -> str:
     """The plan as text. What the run would refuse before its first pass is refused here too."""
     places = {place for files in step_inputs(config).values() for place in files.values()}
-    Output(settings.out, overwrite=settings.overwrite, inputs=places)
+    Output(settings.out, overwrite=settings.overwrite, inputs=places, command="run")
     for place in places:
         describe_input(place)
     where, given = _resources(settings)

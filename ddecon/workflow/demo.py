@@ -19,7 +19,7 @@ def run_demo(run: Run) -> str:
     """Simulate a confounded cohort, ingest it and fit it; then do the same for a pathway. Returns what was found."""
     truth = simulate_cohort(100, 5000, factors=3, seed=run.seed).rename(x="disease")
     matrix, samples, store = (run.path(name) for name in ("input/matrix.tsv", "input/samples.tsv", "cohort.zarr"))
-    write_table(truth.round(4).to_pandas(), matrix)
+    write_table(truth.round(4).to_pandas(), matrix, exact=True)
     write_table(sample_table(truth)[["disease"]], samples)
     ingest(matrix, store, samples, overwrite=True)
     y = read(store)

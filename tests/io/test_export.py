@@ -145,3 +145,12 @@ def test_a_qtl_export_names_the_columns_that_it_lacks(y, caplog):
 def test_only_the_removed_factors_are_exported(result):
     table = export(result.assign_coords(removed=("factor", [False, True])), "limma")
     assert "SV2" in table and "SV1" not in table
+
+
+def test_an_export_replaces_only_an_export(y, result, tmp_path):
+    write_table(y[:, 1:].to_pandas(), matrix := tmp_path / "y.tsv")
+    before = matrix.read_bytes()
+    for like in (matrix, None):
+        with pytest.raises(InputError):
+            export(result, "tensorqtl", matrix, like=like, overwrite=True)
+    assert matrix.read_bytes() == before
