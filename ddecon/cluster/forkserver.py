@@ -29,7 +29,7 @@ def warm_up() -> None:
     # Workers share the driver's terminal, and their errors reach it as exceptions.
     os.environ.update(WORKER_ENVIRONMENT, DASK_LOGGING__DISTRIBUTED="critical")
     resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
-    # Ctrl-C goes to the whole process group. Workers inherit a deaf ear to it, and the driver stops them.
+    # Ctrl-C goes to the whole process group. Workers inherit a mask that blocks it, and the driver stops them.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         forkserver.set_forkserver_preload(_PRELOAD)

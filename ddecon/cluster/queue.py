@@ -5,6 +5,7 @@ import shutil
 import socket
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +15,9 @@ import dask
 from distributed import Client
 from distributed.core import Status
 from distributed.security import Security
-from tornado.ioloop import PeriodicCallback
 
 from ddecon.cluster.forkserver import WORKER_ENVIRONMENT
+from ddecon.cluster.jobs import Jobs
 from ddecon.cluster.keys import CERTIFICATE, KEY, read_keys, write_keys
 from ddecon.cluster.local import LOOPBACK, scheduler_options
 from ddecon.cluster.profiles import Queue
@@ -33,22 +34,18 @@ def queue_client(profile: Queue) -> Iterator[Client]:
     home.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="keys-", dir=home, ignore_cleanup_errors=True) as name:
         write_keys(keys := Path(name), Security.temporary())
-
-        def check_jobs() -> None:
-            if len(list(keys.glob("ended.*"))) >= profile.workers:
-                raise RunError(f"Every job ended before its worker arrived. Their output is in {profile.logs}.")
-
         try:
-            cluster = launcher(job_cls=_job_class(launcher.job_cls), **_options(profile, keys))
+            cluster = launcher(job_cls=_job_class(launcher.job_cls, keys), **_options(profile, keys))
         except RuntimeError as error:
             raise InputError(f"Cannot start a scheduler: {error.__cause__ or error}") from error
         with cluster, Client(cluster, direct_to_workers=True) as client:
+            jobs = Jobs(cluster, profile)
             try:
-                cluster.sync(_submit, cluster, profile.workers)
+                cluster.sync(jobs.submit)
             except RuntimeError as error:
                 reason = " ".join(str(error).rpartition("stderr:")[2].split())
                 raise RunError(f"The queue refused a job: {reason}") from error
-            await_workers(client, check_jobs)
+            await_workers(client, jobs.check)
             yield client
 
 
@@ -64,11 +61,15 @@ def _launcher(kind: str) -> Any:
     return launcher
 
 
-def _job_class(base: Any) -> type:
+def _job_class(base: Any, folder: Path) -> type:
     class Job(base):  # type: ignore[misc]
-        def __init__(self, *arguments: Any, security: Security, **options: Any) -> None:
+        def __init__(self, *arguments: Any, security: Security, job_script_prologue: list[str], **options: Any) -> None:
+            # The job leaves this file as it ends, which shows sooner than the queue can be asked.
+            self.mark = folder / f"ended.{uuid.uuid4().hex}"
+            leave_mark = f"touch {shlex.quote(str(self.mark))} 2>/dev/null"
+            prologue = [f"trap {shlex.quote(leave_mark)} EXIT", *job_script_prologue]
             # It would paste the keys' paths into the script unquoted, so `_options` names them instead.
-            super().__init__(*arguments, **options)
+            super().__init__(*arguments, job_script_prologue=prologue, **options)
 
         async def close(self) -> None:
             await super().close()
@@ -89,7 +90,6 @@ def _options(profile: Queue, keys: Path) -> dict[str, Any]:
         *(f"{option}={module}" for setting, option in PRELOADS.items() for module in dask.config.get(setting)),
     ]
     environment = WORKER_ENVIRONMENT | {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
-    leave_mark = f"mktemp {shlex.quote(f'{keys}/ended.XXXXXXXX')} >/dev/null 2>&1"
     return {
         "job_name": "ddecon",
         "cores": profile.threads,
@@ -102,7 +102,6 @@ def _options(profile: Queue, keys: Path) -> dict[str, Any]:
         "log_directory": profile.logs,
         "job_extra_directives": profile.directives,
         "job_script_prologue": [
-            f"trap {shlex.quote(leave_mark)} EXIT",
             *profile.setup,
             *(f"export {name}={shlex.quote(value)}" for name, value in environment.items()),
         ],
@@ -111,16 +110,3 @@ def _options(profile: Queue, keys: Path) -> dict[str, Any]:
         "worker_extra_args": list(map(shlex.quote, arguments)),
         "scheduler_options": listen | scheduler_options(profile.dashboard),
     }
-
-
-async def _submit(cluster: Any, jobs: int) -> None:
-    """Submit the jobs, and from then on another for each that is pre-empted or runs out of time."""
-
-    def refill() -> None:
-        if cluster.status == Status.running:
-            cluster.scale(jobs=jobs)
-
-    refill()
-    await cluster
-    cluster.periodic_callbacks["refill"] = PeriodicCallback(refill, 2000)
-    cluster.periodic_callbacks["refill"].start()

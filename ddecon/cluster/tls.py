@@ -12,10 +12,9 @@ from typing import Any
 
 #: Dask's settings that list what workers and their nannies preload, with the options of `dask worker` for them.
 PRELOADS = {"distributed.worker.preload": "--preload", "distributed.nanny.preload": "--preload-nanny"}
-_UNUSED = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 
 
-def _tidily(method: Callable[..., Any]) -> Any:
+def _clearing_errors(method: Callable[..., Any]) -> Any:
     @wraps(method)
     def call(*arguments: Any, **options: Any) -> Any:
         try:
@@ -23,18 +22,19 @@ def _tidily(method: Callable[..., Any]) -> Any:
         except OSError as error:
             if not isinstance(error, ssl.SSLError):
                 # Python has no call that empties the queue, but it does so as it prepares a connection.
-                _UNUSED.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_side=True)
+                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_side=True)
             raise
 
     return call
 
 
-class _TidySocket(ssl.SSLSocket):
-    do_handshake = _tidily(ssl.SSLSocket.do_handshake)
-    read = _tidily(ssl.SSLSocket.read)
-    send = _tidily(ssl.SSLSocket.send)
+class _ClearingSocket(ssl.SSLSocket):
+    do_handshake = _clearing_errors(ssl.SSLSocket.do_handshake)
+    read = _clearing_errors(ssl.SSLSocket.read)
+    send = _clearing_errors(ssl.SSLSocket.send)
 
 
 def dask_setup(server: Any = None) -> None:
-    """Protect the connections that this process makes or accepts from now on."""
-    ssl.SSLContext.sslsocket_class = _TidySocket
+    """Protect the connections that this process makes or accepts from now on, if its Python needs that."""
+    if ssl.OPENSSL_VERSION_INFO >= (3, 4):
+        ssl.SSLContext.sslsocket_class = _ClearingSocket

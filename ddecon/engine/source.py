@@ -5,16 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ddecon.arrays import Ints
+from ddecon.engine.selection import Selection, origin_of, selection_of
 
 Reader = Callable[[], NDArray[Any]]
 #: A selection is cut from about this many stored values at a time, since it may leave most of them out.
 _VALUES_AT_ONCE = 1 << 20
+#: The size of a Dask chunk over a source.
+_CHUNK_BYTES = 32 << 20
 
 
 class Source(ABC):
@@ -153,18 +155,12 @@ def _apply(function: Callable[..., NDArray[Any]], read: Reader, *extras: Any) ->
     return function(read(), *extras)
 
 
-_CHUNK_BYTES = 32 << 20
-_sources: WeakValueDictionary[str, Source] = WeakValueDictionary()
-
-
 def as_dask(source: Source) -> Any:
-    """A Dask array over a source. As long as it is used unchanged, `source_of` finds the source again."""
+    """A Dask array over a source, in which `source_of` finds the source again."""
     import dask.array as da
 
     chunks = max(1, _CHUNK_BYTES // max(1, source.rows * source.shape[1] * source.dtype.itemsize))
-    name = f"ddecon-{uuid.uuid4().hex}"
-    _sources[name] = source
-    meta = np.empty((0, 0), source.dtype)
+    name, meta = f"ddecon-{uuid.uuid4().hex}", np.empty((0, 0), source.dtype)
     return da.from_array(source, (chunks * source.rows, -1), name=name, fancy=False, getitem=_get, meta=meta)
 
 
@@ -173,5 +169,27 @@ def _get(source: Source, index: tuple[Any, Any], *_: Any, **__: Any) -> NDArray[
 
 
 def source_of(array: Any) -> Source | None:
-    """The source behind a NumPy or Dask array, if tasks can read it directly."""
-    return InMemory(array) if isinstance(array, np.ndarray) else _sources.get(array.name)
+    """The source behind a NumPy or Dask array, or behind a slice of one, if tasks can read it directly."""
+    if isinstance(array, np.ndarray):
+        return InMemory(array)
+    name, source = origin_of(array) or ("", None)
+    if not isinstance(source, Source):
+        return None
+    if array.name == name:
+        return source
+    selection = selection_of(array, name, source)
+    if selection is None or selection.turned:
+        return None
+    return selected(source, selection)
+
+
+def selected(source: Source, selection: Selection) -> Source | None:
+    """A part of a source. `None` if its features are in another order, where every block would read every chunk."""
+    features, samples = selection.rows, selection.columns
+    if not len(features) or not len(samples) or (np.diff(features) <= 0).any():
+        return None
+    all_features = len(features) == source.shape[0]
+    all_samples = np.array_equal(samples, np.arange(source.shape[1]))
+    if all_features and all_samples:
+        return source
+    return Subset(source, None if all_features else features, None if all_samples else samples)

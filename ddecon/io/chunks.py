@@ -27,10 +27,8 @@ CHUNK_BYTES = 8 << 20
 _TEXT_ROWS = 1 << 20
 
 
-def zarr_store(place: Location | Store, *, read_only: bool = True) -> Store:
+def zarr_store(place: Location, *, read_only: bool = True) -> Store:
     """Zarr's store for a path or URL."""
-    if isinstance(place, Store):
-        return place
     fs, path = locate(place)
     if is_local(fs):
         return LocalStore(path, read_only=read_only)
@@ -81,7 +79,7 @@ def read_array(store: Store, key: str, metadata: Any) -> NDArray[Any]:
 class StoredMatrix(Source):
     """The matrix of a store that ddecon wrote. `checksums` has the CRC-32C of each chunk, in hex."""
 
-    def __init__(self, place: str | Store, metadata: Any, checksums: str) -> None:
+    def __init__(self, place: str, metadata: Any, checksums: str) -> None:
         self.place, self.metadata, self.checksums = place, metadata, bytes.fromhex(checksums)
         self.shape, self.dtype, self.rows = metadata.shape, metadata.data_type.to_native_dtype(), metadata.chunks[0]
 

@@ -11,13 +11,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import xarray as xr
+import zarr
 from numpy.typing import NDArray
 
 from ddecon.engine.source import Source, as_dask
-from ddecon.errors import InputError, listed
+from ddecon.errors import InputError, RunError, listed
+from ddecon.io.chunks import zarr_store
+from ddecon.io.files import files_in
 from ddecon.io.labels import axis_table, labelled
 from ddecon.io.options import Options, is_annotation, samples_are_rows
-from ddecon.io.paths import Location, absolute, locate, open_binary
+from ddecon.io.paths import ZARR_GROUPS, Location, is_storage_failure, is_web, locate, open_binary
 from ddecon.io.stream import Block, Stream, frame_of, labels_of, tiled_blocks, turned
 
 log = logging.getLogger(__name__)
@@ -30,9 +33,11 @@ def _reading(name: object) -> Iterator[None]:
     """Report as bad input whatever a library raises on a damaged file; each has exceptions of its own."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, RunError, MemoryError):
         raise
     except Exception as error:
+        if is_storage_failure(error):
+            raise
         raise InputError(f"Cannot read {name}, which may be truncated or damaged: {error}") from error
 
 
@@ -57,38 +62,64 @@ class ZarrMatrix(Source):
 
 def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
     """Open a store that xarray or AnnData wrote, in Zarr format 2 or 3."""
-    import zarr
-
     filesystem, inner = locate(path)
-    if not any(filesystem.exists(f"{inner}/{name}") for name in ("zarr.json", ".zgroup")):
+    if not any(filesystem.exists(f"{inner}/{name}") for name in ZARR_GROUPS):
         raise InputError(f"{path} is a folder, and not a Zarr store. Give a matrix file or a store.")
     with _reading(path):
-        group = zarr.open_group(absolute(path), mode="r")
+        group = zarr.open_group(zarr_store(path), mode="r")
         if group.attrs.get("encoding-type") == "anndata":
             return _open_anndata(path, options, is_zarr=True)
-        consolidated = group.metadata.consolidated_metadata is not None
-        dataset = xr.open_zarr(absolute(path), chunks=None, consolidated=consolidated, decode_times=False)
+        dataset = _decoded(path, group)
         found = [str(name) for name, v in dataset.data_vars.variables.items() if v.ndim == 2 and v.dtype.kind in "fiub"]
         usual = [name for name in found if set(dataset[name].dims) == {"feature", "sample"}]
         name = _choose(path, found if options.layer else usual or found, options.layer)
         # One-dimensional variables beside the matrix are covariates and annotations.
         array = dataset.set_coords([key for key, v in dataset.variables.items() if v.ndim == 1])[name]
         rows, columns = (axis_table(array, dim, text_ids=True) for dim in array.dims)
-        files = filesystem.find(f"{inner}/{name}")
+        _note_absent_chunks(path, [group[name]])
     turn = array.dims[0] in _SAMPLE_DIMS or array.dims[1] == "feature"
     if not turn and array.dims[1] not in _SAMPLE_DIMS and array.dims[0] != "feature":
         turn = samples_are_rows(str(path), columns.index.tolist(), rows.index.tolist(), options)
     features, samples = (columns, rows) if turn else (rows, columns)
+    first, second = array.dims
+    source = ZarrMatrix(str(path), array.variable, (second, first) if turn else (first, second))
+    return labelled(as_dask(source), features, samples, array.attrs)
 
-    stored = array.encoding.get("shards") or array.encoding["chunks"]
-    expected = math.prod(-(-size // chunk) for size, chunk in zip(array.shape, stored, strict=True))
-    if (absent := expected - sum(not key.endswith((".json", ".zarray", ".zattrs")) for key in files)) > 0:
+
+def _decoded(path: Location, group: zarr.Group) -> xr.Dataset:
+    """The group as xarray decodes it, but with its zeros.
+
+    In format 2, xarray takes the fill value to mean "missing". zarr-python sets it to 0 unless told otherwise.
+    """
+    consolidated = group.metadata.consolidated_metadata is not None
+    if not consolidated and is_web(locate(path)[0]) and not list(group.array_keys()):
+        raise InputError(f"The server does not list the arrays in {path}. Consolidate its metadata, or download it.")
+    stored = xr.open_zarr(group.store, chunks=None, consolidated=consolidated, decode_cf=False)
+    if group.metadata.zarr_format == 2:
+        for variable in stored.variables.values():
+            packed = "scale_factor" in variable.attrs or "add_offset" in variable.attrs
+            if variable.attrs.get("_FillValue") == 0 and not packed:
+                del variable.attrs["_FillValue"]
+    return xr.decode_cf(stored, decode_times=False)
+
+
+def _note_absent_chunks(path: Location, arrays: list[Any]) -> None:
+    """Zarr leaves out a chunk that holds only the fill value, so an absent one may or may not be lost."""
+    filesystem, inner = locate(path)
+    expected = found = 0
+    for array in arrays:
+        grid = [math.ceil(size / chunk) for size, chunk in zip(array.shape, array.shards or array.chunks, strict=True)]
+        keys = [f"{inner}/{array.path}/{array.metadata.encode_chunk_key(index)}" for index in np.ndindex(*grid)]
+        expected += len(keys)
+        if is_web(filesystem):
+            found += sum(not isinstance(start, Exception) for start in filesystem.cat_ranges(keys, 0, 1))
+        else:
+            found += len(set(keys).intersection(files_in(filesystem, f"{inner}/{array.path}")))
+    if found < expected:
         log.warning(
-            f"{absent:,} of the {expected:,} chunks of {path} are absent, and read as its fill value. "
+            f"{expected - found:,} of the {expected:,} chunks of {path} are absent, and read as its fill value. "
             "If its writing was interrupted, write it again."
         )
-    source = ZarrMatrix(str(path), array.variable, array.dims[:: -1 if turn else 1])
-    return labelled(as_dask(source), features, samples, array.attrs)
 
 
 def _choose(path: Location, names: list[str], layer: str | None) -> str:
@@ -108,7 +139,6 @@ def open_h5ad(path: Location, options: Options) -> Stream:
 def _open_anndata(path: Location, options: Options, *, is_zarr: bool) -> Stream:
     try:
         import h5py
-        import zarr
         from anndata.io import read_elem, sparse_dataset
     except ImportError as error:
         raise InputError(f'Reading {path} needs the anndata extra: pip install ".[anndata]"') from error
@@ -117,7 +147,7 @@ def _open_anndata(path: Location, options: Options, *, is_zarr: bool) -> Stream:
     def opened() -> Iterator[Any]:
         if is_zarr:
             with _reading(path):
-                yield zarr.open_group(absolute(path), mode="r")
+                yield zarr.open_group(zarr_store(path), mode="r")
         else:
             with open_binary(path) as raw, _reading(path), h5py.File(raw, "r") as file:
                 yield file
@@ -130,6 +160,10 @@ def _open_anndata(path: Location, options: Options, *, is_zarr: bool) -> Stream:
             layers = {"X": "X", **(layers if options.layer else {})}
         key = layers[_choose(path, list(layers), options.layer)]
         samples, features = read_elem(group["obs"]), read_elem(group["var"])
+        if is_zarr:
+            stored = group[key]
+            sparse_parts = ("data", "indices", "indptr")
+            _note_absent_chunks(path, [stored] if hasattr(stored, "dtype") else [stored[part] for part in sparse_parts])
 
     def blocks() -> Iterator[Block]:
         with opened() as group:

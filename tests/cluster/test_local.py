@@ -5,14 +5,16 @@ import urllib.request
 from pathlib import Path
 
 import dask
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
 import ddecon as package
 from ddecon import InputError, RunError
 from ddecon.cluster.connect import check_versions
-from ddecon.engine.resources import resources
-from ddecon.engine.scheduler import started_client
+from ddecon.engine.blocks import Blocks
+from ddecon.engine.resources import Resources, resources
+from ddecon.engine.scheduler import active_client, started_client
 from ddecon.engine.tasks import run_tasks
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings
@@ -73,6 +75,13 @@ def test_a_worker_that_dies_as_it_starts():
         session(Settings(workers=1)),
     ):
         started_client()
+
+
+def test_planning_starts_no_workers(monkeypatch):
+    monkeypatch.setattr("ddecon.cluster.connect.local_client", lambda *_: pytest.fail("started"))
+    with session(Settings(workers=2, memory="1GB")):
+        assert active_client() is None
+        assert Blocks(np.zeros((10, 10))).resources == Resources(2, 1, 10**9)
 
 
 def test_bad_input_starts_no_workers(study, monkeypatch):

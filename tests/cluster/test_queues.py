@@ -6,6 +6,7 @@ import signal
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
@@ -107,6 +108,29 @@ def test_jobs_are_private_and_one_that_is_preempted_is_replaced(slurm, home):
         assert run_tasks("ask", os.getenv, [("SLURM_JOB_ID",)]) != first
 
 
+def test_a_job_that_is_cancelled_while_it_waits_or_fails_at_first_is_submitted_again(slurm, monkeypatch):
+    monkeypatch.setattr("ddecon.cluster.jobs.ASK_SECONDS", 0.1)
+    monkeypatch.setattr("ddecon.cluster.jobs._REFILL_SECONDS", 0.2)
+    site = profile("kind: slurm\ndirectives: [--hold]\nsetup: ['test -e tried || { touch tried; exit 1; }']")
+    seen = []
+
+    def next_job():
+        until(lambda: set(jobs()) - set(seen))
+        seen.extend(set(jobs()) - set(seen))
+        return seen[-1]
+
+    def operate():
+        process(next_job(), program=["scancel"])
+        for _ in range(2):
+            process("release", next_job(), program=["scontrol"])
+
+    with ThreadPoolExecutor(1) as pool, session(Settings(cluster=site, workers=1, wait="1m")):
+        operator = pool.submit(operate)
+        worked = run_tasks("ask", os.getenv, [("SLURM_JOB_ID",)])
+        operator.result()
+    assert worked == seen[2:]
+
+
 def test_sigterm_cancels_queued_jobs(slurm):
     words = ["fit", "cohort.zarr", *FIT, "--cluster", profile("kind: slurm\ndirectives: [--hold]"), "-o", "out"]
     with background(*DDECON, *words, stderr=subprocess.PIPE) as driver:
@@ -125,9 +149,10 @@ def test_sigterm_cancels_queued_jobs(slurm):
         ("setup: [exit 1]", "Every job ended before its worker arrived.*ddecon-logs"),
     ],
 )
-def test_jobs_that_bring_no_worker(slurm, lines, message):
+def test_jobs_that_bring_no_worker(slurm, lines, message, monkeypatch):
+    monkeypatch.setattr("ddecon.cluster.jobs._REFILL_SECONDS", 0.2)
     with pytest.raises(RunError, match=message):
-        ddecon("fit", "cohort.zarr", *FIT, "--cluster", profile(f"kind: slurm\n{lines}"), "--out", "out")
+        ddecon("fit", "cohort.zarr", *FIT, "--cluster", profile(f"kind: slurm\nworkers: 2\n{lines}"), "--out", "out")
 
 
 def test_pbs_scripts_run(home, monkeypatch):

@@ -1,4 +1,4 @@
-"""These can fail only where Python has OpenSSL 3.4 or later."""
+"""The tests of lost peers can fail only where Python has OpenSSL 3.4 or later."""
 
 import socket
 import ssl
@@ -37,6 +37,14 @@ def outcome_beside_a_lost_peer():
 def test_a_lost_peer_leaves_other_connections_waiting():
     tls.dask_setup()
     assert outcome_beside_a_lost_peer() is ssl.SSLWantReadError
+
+
+@pytest.mark.parametrize(("openssl", "patched"), [((3, 3, 0, 9, 0), False), ((3, 4, 0, 0, 0), True)])
+def test_only_a_python_that_needs_it_is_patched(monkeypatch, openssl, patched):
+    monkeypatch.setattr(ssl.SSLContext, "sslsocket_class", ssl.SSLSocket)
+    monkeypatch.setattr(ssl, "OPENSSL_VERSION_INFO", openssl)
+    tls.dask_setup()
+    assert (ssl.SSLContext.sslsocket_class is not ssl.SSLSocket) == patched
 
 
 def test_the_driver_and_local_workers_are_protected(monkeypatch):

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xarray as xr
+import zarr
 
 from ddecon import InputError, ingest, read
 from ddecon.engine.source import source_of
@@ -103,3 +104,26 @@ def test_a_truncated_container(suffix, tmp_path):
 def test_a_folder_that_is_no_store(tmp_path):
     with pytest.raises(InputError, match="not a Zarr store"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_zarr_2_keeps_its_zeros_and_any_other_fill_value_is_missing(dtype, tmp_path):
+    counts = np.random.default_rng(0).poisson(1, (50, 8))
+    group = zarr.create_group(tmp_path / "x.zarr", zarr_format=2)
+    for name, values, fill in ("counts", counts, 0), ("ones", counts, 1), ("treated", np.arange(8) % 2, 0):
+        dims = {"_ARRAY_DIMENSIONS": ["feature", "sample"][-values.ndim :]}
+        group.create_array(name, data=values.astype(dtype), fill_value=fill, attributes=dims)
+    found = read(tmp_path / "x.zarr", layer="counts")
+    np.testing.assert_array_equal(found, counts)
+    assert found["treated"].values.tolist() == [0, 1] * 4
+    np.testing.assert_array_equal(read(tmp_path / "x.zarr", layer="ones"), np.where(counts == 1, np.nan, counts))
+
+
+@pytest.mark.parametrize(("kind", "folder"), [(np.asarray, "X"), (scipy.sparse.csr_matrix, "X/data")])
+def test_an_anndata_store_that_lost_a_chunk_is_told(kind, folder, tmp_path, caplog):
+    annotated(matrix(), kind).write_zarr(tmp_path / "x.zarr")
+    read(tmp_path / "x.zarr")
+    assert not caplog.text
+    next(file for file in (tmp_path / "x.zarr" / folder).rglob("0*") if file.is_file()).unlink()
+    read(tmp_path / "x.zarr")
+    assert "are absent" in caplog.text

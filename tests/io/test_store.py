@@ -12,7 +12,7 @@ import xarray as xr
 from ddecon import InputError, RunError, ingest, read
 from ddecon.engine.context import using
 from ddecon.engine.source import source_of
-from ddecon.io.store import new_store, open_result, write_matrix, write_result
+from ddecon.io.store import new_store, open_result, with_source, write_matrix, write_result
 from tests.io.files import matrix, saved
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
@@ -213,3 +213,9 @@ def test_text_too_large_for_the_budget_goes_through_a_private_scratch_store(y, t
     np.testing.assert_array_equal(found, y)
     [folder] = tmp_path.glob("ddecon-*")
     assert folder.stat().st_mode & 0o077 == 0
+
+
+def test_a_lost_chunk_is_an_error_in_a_store_that_xarray_opened(store):
+    (store / "matrix/c.3.0").unlink()
+    with pytest.raises(InputError, match=r"matrix/c\.3\.0 is missing"):
+        with_source(xr.open_zarr(store)["matrix"][2:]).compute()

@@ -2,6 +2,7 @@
 
 from ddecon.io.chunks import MATRIX
 from ddecon.io.store.layout import is_intact, read_root
+from ddecon.io.store.opened import with_source
 from ddecon.io.store.read import open_matrix, open_result
 from ddecon.io.store.write import StoreWriter, new_store, write_matrix, write_result
 
@@ -13,6 +14,7 @@ __all__ = [
     "open_matrix",
     "open_result",
     "read_root",
+    "with_source",
     "write_matrix",
     "write_result",
 ]

@@ -30,6 +30,7 @@ from ddecon.io.guard import Inputs, check_place, read_json
 from ddecon.io.labels import data_of, oriented, uncategorised
 from ddecon.io.paths import Location, locate
 from ddecon.io.store.layout import DIMS, FORMAT, Document, check_only_ours, layout_digest
+from ddecon.io.store.opened import with_source
 from ddecon.io.stream import arrow_column, prefetched, regrouped
 
 #: The height of a matrix that is still being read.
@@ -150,7 +151,7 @@ def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) ->
     """Write a matrix, lazy or in memory, as a store. Each task computes and writes chunks of its own."""
     if set(y.dims) != set(DIMS) or not y.size:
         raise InputError(f"A store needs a matrix of features and samples, and this has {dict(y.sizes)}.")
-    y = oriented(y)
+    y = with_source(oriented(y))
     dtype = np.dtype(np.float32 if y.dtype == np.float32 else np.float64)
     metadata, source = array_metadata(y.shape, dtype, DIMS, _plain(y.attrs)), source_of(y.data)
     height = chunk_rows(y.shape, dtype)
