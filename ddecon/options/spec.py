@@ -93,6 +93,11 @@ class Field:
             return None
         if self.option.form == "names":
             value = _names(self.name, value)
+        if self.option.form == "terms" and not _are_terms(value):
+            raise InputError(
+                f"{self.name} takes the names of covariates, such as 'age + sex', not values. Attach values with "
+                "y.assign_coords(name=('sample', values)) or samples=."
+            )
         if self.option.form == "pairs" and not isinstance(value, Mapping):
             raise InputError(f"{self.name} must be a mapping of names to values, not {value!r}.")
         if self.option.check:
@@ -212,6 +217,14 @@ def _legible(choice: str) -> str:
 
 def _declares(spec: type, name: str) -> bool:
     return name in inspect.get_annotations(spec)
+
+
+def _are_terms(value: Any) -> bool:
+    if isinstance(value, str):
+        return True
+    # A Series or a DataArray holds a covariate's values, even where those are text.
+    has_values = hasattr(value, "coords") or hasattr(value, "iloc")
+    return isinstance(value, Collection) and not has_values and all(isinstance(term, str) for term in value)
 
 
 def _names(name: str, value: Any) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ddecon.engine.blocks import take_columns
 from ddecon.errors import InputError, listed
-from ddecon.io.labels import axis_table, oriented, relabelled
+from ddecon.io.labels import axis_table, oriented, relabelled, uncategorised
 from ddecon.options.public import P, Public, Spec
 
 
@@ -35,7 +35,16 @@ def as_labelled(y: Any, samples: Any = None) -> xr.DataArray:
         return y
     from ddecon.io.read import read
 
-    return read(y, samples)
+    matrix = read(y, samples)
+    if isinstance(y, pd.DataFrame) and samples is None:
+        # Row and column numbers are not IDs: a slice of an array would take those of other samples.
+        axes = {"feature": y.index, "sample": y.columns}
+        matrix = matrix.drop_vars([dim for dim, ids in axes.items() if _numbered(ids, matrix.indexes[dim])])
+    return matrix
+
+
+def _numbered(axis: pd.Index, ids: pd.Index) -> bool:
+    return isinstance(axis, pd.RangeIndex) and ids.equals(pd.RangeIndex(len(axis)).astype(str))
 
 
 def as_matrix(y: xr.DataArray) -> xr.DataArray:
@@ -53,10 +62,43 @@ def as_matrix(y: xr.DataArray) -> xr.DataArray:
         raise InputError(f"The matrix is empty: {y.sizes['feature']} features × {y.sizes['sample']} samples.")
     if unlabelled := {str(dim): np.arange(size) for dim, size in y.sizes.items() if dim not in y.indexes}:
         y = relabelled(y, y.data, **unlabelled)
+    y = _with_plain_labels(y)
     samples = y.indexes["sample"]
     if samples.has_duplicates:
         raise InputError(f"Sample IDs must be unique. Repeated: {listed(samples[samples.duplicated()].unique())}.")
-    return oriented(y)
+    if not y.variable.chunks:
+        return oriented(y)
+    from ddecon.io.store import with_source
+
+    return with_source(oriented(y))
+
+
+def _with_plain_labels(y: xr.DataArray) -> xr.DataArray:
+    """IDs and coordinates as NumPy arrays, which Dask and Zarr can hold.
+
+    The levels of a MultiIndex become covariates, and the ID is the levels joined by colons. pandas's own types become
+    floats or text, with NaN where a value is missing.
+    """
+    for dim, index in [(dim, y.indexes[dim]) for dim in y.dims]:
+        if isinstance(index, pd.MultiIndex):
+            ids = [":".join(map(str, levels)) for levels in index]
+            y = y.reset_index(dim).assign_coords({dim: np.array(ids, object)})
+    plain = {}
+    for name, variable in y.coords.variables.items():
+        if (
+            variable.ndim != 1
+            or name in y.dims
+            or (variable.dtype.kind != "O" and isinstance(variable.dtype, np.dtype))
+        ):
+            continue
+        values = pd.Series(variable.data, copy=False)
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            if values.cat.categories.inferred_type == "interval":
+                plain[str(name)] = (variable.dims, *uncategorised(values.array))
+        elif not isinstance(variable.dtype, np.dtype):
+            kind = float if pd.api.types.is_numeric_dtype(values) else object
+            plain[str(name)] = (variable.dims, values.to_numpy(kind, na_value=np.nan), variable.attrs)
+    return relabelled(y, y.data, **plain) if plain else y
 
 
 def take_samples(y: xr.DataArray, samples: pd.Index) -> xr.DataArray:

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 _RUNS, _RUN_ROWS, _MOST_SAMPLES = 6, 32, 400
 #: No instrument measures 2 to the power of this.
 _LARGEST_LOG = 45
+#: Tests take fourth powers, which must stay within the range of a float64.
+_SMALLEST_RANGE = 1e-60
 #: Five doublings above zero on the scale of log₂(x + 1).
 _SMALL_INTENSITY = 31
 
@@ -37,6 +39,11 @@ def detect(values: Floats) -> str:
     if not len(values):
         return "none"
     low, high = np.nanmin(values, axis=1), np.nanmax(values, axis=1)
+    if not _SMALLEST_RANGE < (typical := np.median(high - low)) < 1 / _SMALLEST_RANGE:
+        raise InputError(
+            f"The values vary by about {typical:.0e}, and their powers cannot be computed. Multiply the matrix by "
+            "a constant that brings them nearer to 1."
+        )
     if np.mean((low >= 0) & (high <= 1)) > 0.95:
         if np.mean((low > 0) | (high < 1)) > 0.5:
             log.warning(

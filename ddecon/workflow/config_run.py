@@ -40,7 +40,7 @@ def run_config(path: str, config: Config, settings: Settings) -> str:
     """Run every step that the file asks for, and return a summary."""
     inputs = step_inputs(config)
     everything = {"config": path} | {name: place for files in inputs.values() for name, place in files.items()}
-    options = config.model_dump(exclude_none=True, exclude={"out", "seed", "report", "compute"})
+    options = config.model_dump(exclude_none=True, exclude={"out", "seed", "report", "compute"}, warnings=False)
     reading = config.reading()
     with open_run("run", settings, inputs=everything, options=options) as run:
 
