@@ -1,11 +1,20 @@
+from functools import partial
+
 import fsspec
 import numpy as np
 import pytest
 import xarray as xr
+from botocore.exceptions import ClientError
+from moto.s3.exceptions import AccessDeniedByLock
+from moto.s3.models import S3Backend
+from s3fs.errors import translate_boto_error
 
 from ddecon import InputError, RunError, ingest, read
+from ddecon.io.files import names_in, remove
+from ddecon.io.output import Output
 from ddecon.io.store import write_matrix
-from ddecon.io.write import write_table
+from ddecon.io.write import write_table, write_text
+from ddecon.workflow.record import describe_input
 from tests.io.files import matrix
 from tests.s3 import serving
 
@@ -40,3 +49,58 @@ def test_text_and_stores_on_s3(s3, monkeypatch):
     assert not s3.exists("mistyped")
     with pytest.raises(InputError, match="does not exist"):
         read("s3://io-tests/nothing.tsv")
+
+
+def run(out, names, overwrite=False):
+    output = Output(out, overwrite=overwrite)
+    with output.claimed():
+        for name in names:
+            write_text(name, output.path(name))
+        write_matrix(matrix() + len(names), output.path("y.zarr"))
+        output.publish({})
+
+
+def test_brackets_in_a_name_and_a_folder_from_the_console(s3):
+    s3.call_s3("put_object", Bucket="io-tests", Key="run[1]/")
+    s3.pipe_file("io-tests/run1/a", b"mine")
+    run("s3://io-tests/run[1]", ["a", "b"])
+    run("s3://io-tests/run[1]", ["a"], overwrite=True)
+    assert names_in(s3, "io-tests/run[1]") == {"a", "run.json", "y.zarr"}
+    np.testing.assert_array_equal(read("s3://io-tests/run[1]/y.zarr"), matrix() + 1)
+    assert s3.cat_file("io-tests/run1/a") == b"mine"
+    remove(s3, "io-tests/run[1]")
+    s3.call_s3("delete_object", Bucket="io-tests", Key="run[1]/")
+
+
+@pytest.mark.parametrize("denied", ["out/b", "out/y.zarr/matrix/c.0.0"])
+def test_a_denied_delete_is_an_error_and_the_old_results_stay_whole(s3, monkeypatch, denied):
+    run("s3://io-tests/out", ["a", "b"])
+    before, delete = s3.cat(s3.find("io-tests/out")), S3Backend.delete_object
+
+    def guarded(backend, bucket, key, *arguments, **options):
+        if key == denied:
+            raise AccessDeniedByLock
+        return delete(backend, bucket, key, *arguments, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(PermissionError):
+        patch.setattr(S3Backend, "delete_object", guarded)
+        run("s3://io-tests/out", ["a"], overwrite=True)
+    assert s3.cat(s3.find("io-tests/out")) == before
+
+
+def test_a_server_that_is_too_busy_is_no_fault_of_the_input(s3, monkeypatch):
+    write_table(matrix().to_pandas(), "s3://io-tests/y.tsv")
+    write_matrix(matrix(), "s3://io-tests/y.zarr")
+    matrix().to_dataset(name="y").to_zarr("s3://io-tests/theirs.zarr", zarr_format=2)
+    stores = [read(f"s3://io-tests/{name}.zarr") for name in ("y", "theirs")]
+
+    async def busy(*_, **__):
+        answer = {"Error": {"Code": "SlowDown", "Message": "Reduce your request rate"}}
+        raise translate_boto_error(ClientError(answer, "GetObject"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("s3fs.core._error_wrapper", busy)
+        opening = [partial(read, f"s3://io-tests/{name}") for name in ("y.tsv", "y.zarr", "theirs.zarr")]
+        for call in *opening, *(y.compute for y in stores), partial(describe_input, "s3://io-tests/y.zarr"):
+            with pytest.raises((RunError, OSError), match="Reduce your request rate"):
+                call()
