@@ -24,7 +24,7 @@ from ddecon.io import limits
 from ddecon.io.limits import check_limit
 from ddecon.io.paths import Location
 from ddecon.io.stream import Block, Columns, prefetched
-from ddecon.io.text import MISSING, NUMBER, Row, open_text, split_line, trimmed
+from ddecon.io.text import MISSING_VALUES, NUMBER, Row, open_text, split_line, trimmed
 
 _BLOCK_CHARACTERS = 1 << 21
 #: Arrow pays for each column of each block. Above this width it is faster to parse all numbers as one column.
@@ -189,7 +189,10 @@ def _read_csv(file: DelimitedFile, data: bytes, width: int, types: dict[int, Any
         csv.ReadOptions(column_names=list(map(str, range(width))), block_size=len(data) + 1, use_threads=False),
         csv.ParseOptions(delimiter=file.separator, quote_char=is_quoted and '"', ignore_empty_lines=False),
         csv.ConvertOptions(
-            column_types=named, include_columns=list(named), null_values=list(MISSING), decimal_point=file.decimal
+            column_types=named,
+            include_columns=list(named),
+            null_values=list(MISSING_VALUES),
+            decimal_point=file.decimal,
         ),
     )
 
@@ -233,7 +236,7 @@ def _report_cell(file: DelimitedFile, columns: Columns, rows: list[Row]) -> NoRe
             where = f"{file.path}, line {line}, column {column + 1}"
             if column in unnamed and cell:
                 raise InputError(f"{where}: {cell[:40]!r} stands in a column that has no name in the header.")
-            if column in values and cell not in MISSING and (other_mark in cell or not NUMBER.fullmatch(cell)):
+            if column in values and cell not in MISSING_VALUES and (other_mark in cell or not NUMBER.fullmatch(cell)):
                 remedy = "Write a missing value as NA or leave it empty."
                 if NUMBER.fullmatch(cell.replace(other_mark, "")):
                     remedy = f"The file's decimal mark is {file.decimal!r}; use no thousands separator."

@@ -12,7 +12,8 @@ from ddecon.io.edges import Edge, fault_of, graph_of_edges, sign_of
 from ddecon.io.graphs_xml import EDGES, read_xml_graph
 from ddecon.io.limits import check_limit
 from ddecon.io.paths import Location, signature
-from ddecon.io.text import XLSX, Row, open_text, read_text
+from ddecon.io.text import Row, open_text, read_text
+from ddecon.io.workbook import XLSX
 
 
 def read_graph(path: Location) -> Any:

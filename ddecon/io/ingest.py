@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from ddecon.io.inputs import Matrices, feature_labels, make_options, matched_stream, open_parts
+from ddecon.io.inputs import Matrices, expanded, feature_labels, make_options, matched_stream, open_parts
 from ddecon.io.labels import free_name
 from ddecon.io.paths import Location
 from ddecon.io.store import MATRIX, StoreWriter, new_store
@@ -19,7 +19,7 @@ def ingest(matrix: Matrices, store: Location, given: IngestOptions) -> tuple[int
 
     Parameters
     ----------
-    matrix : path, URL, DataArray or AnnData, or a list of them
+    matrix : path, URL, DataFrame, DataArray or AnnData, or a list of them
         Several matrices have either the same samples or the same features.
     store : path or URL
         The store to write.
@@ -40,8 +40,9 @@ def ingest(matrix: Matrices, store: Location, given: IngestOptions) -> tuple[int
     8.25
     """
     options = make_options(given)
-    with new_store(store, MATRIX, overwrite=given.overwrite) as writer:
-        return write_stream(matched_stream(open_parts(matrix, options), options, given.dtype), writer)
+    matrices = expanded(matrix)
+    with new_store(store, MATRIX, overwrite=given.overwrite, inputs=[*matrices, given.samples]) as writer:
+        return write_stream(matched_stream(open_parts(matrices, options), options, given.dtype), writer)
 
 
 def write_stream(stream: Stream, writer: StoreWriter) -> tuple[int, int]:

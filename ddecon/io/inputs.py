@@ -17,17 +17,25 @@ from ddecon.engine.context import current
 from ddecon.engine.source import source_of
 from ddecon.errors import InputError, listed
 from ddecon.io import containers, limits, store
+from ddecon.io.combine import combined
+from ddecon.io.headers import open_text_table
 from ddecon.io.labels import axis_table, oriented
-from ddecon.io.layouts import open_text_matrix
+from ddecon.io.layouts import LAYOUTS
 from ddecon.io.limits import check_limit
+from ddecon.io.matrix_market import BANNER, open_matrix_market
 from ddecon.io.options import Options
-from ddecon.io.paths import locate, signature
-from ddecon.io.samples import SampleTable, check_unique, match_samples
-from ddecon.io.stream import Block, Spill, Stream, Tile, labels_of, tiled_blocks, values_of
-from ddecon.io.text import XLSX
+from ddecon.io.parquet import open_parquet
+from ddecon.io.paths import is_folder, is_local, locate, signature
+from ddecon.io.r_matrices import open_r_matrix
+from ddecon.io.r_objects import R_SIGNATURES
+from ddecon.io.samples import SampleTable, match_samples
+from ddecon.io.stream import Block, Stream, labels_of, tiled_blocks
+from ddecon.io.table import Table, frame_table
+from ddecon.io.tables import open_tables
+from ddecon.io.workbook import XLSX, SheetAsText
 from ddecon.options.read import ReadOptions
 
-#: A path or URL, a DataArray or an AnnData object; or several of them.
+#: A path or URL, a DataArray, a DataFrame or an AnnData object; or several of them.
 Matrices = Any
 
 _POSITIONS = {"start", "end", "length", "pos", "position", "chromstart", "chromend", "mapinfo"}
@@ -37,42 +45,90 @@ def make_options(given: ReadOptions) -> Options:
     """The options of `read` and `ingest`, with the sample table read."""
     table = None if given.samples is None else SampleTable(given.samples)
     scratch = current().scratch if given.scratch is None else os.fspath(given.scratch)
-    return Options(table, given.samples_in, given.decimal, given.layer, scratch)
+    return Options(
+        table,
+        given.samples_in,
+        given.decimal,
+        given.layer,
+        scratch,
+        given.values,
+        given.feature_column,
+        given.sample_column,
+    )
 
 
 def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, xr.DataArray | Stream]]:
     """Open each input, as a lazy array where its format allows and otherwise as a stream."""
-    given = list(matrices) if isinstance(matrices, list | tuple | Iterator) else [matrices]
+    given = expanded(matrices)
     if not given:
         raise InputError("No matrix was given.")
     names = [str(item) if isinstance(item, str | os.PathLike) else "the matrix" for item in given]
     if repeated := {name for name, count in Counter(names).items() if count > 1} - {"the matrix"}:
         raise InputError(f"{listed(sorted(repeated))} is given more than once.")
-    return [(name, _open(item, options)) for name, item in zip(names, given, strict=True)]
+    opened = [_open(item, options) for item in given]
+    tables = [part for part in opened if isinstance(part, Table)]
+    streams = iter(open_tables(tables, options) if tables else [])
+    return [
+        (name, next(streams) if isinstance(part, Table) else part) for name, part in zip(names, opened, strict=True)
+    ]
 
 
-def _open(item: Any, options: Options) -> xr.DataArray | Stream:
+def expanded(matrices: Matrices) -> list[Any]:
+    """The inputs as a list, with each pattern and folder replaced by its files."""
+    given = matrices if isinstance(matrices, list | tuple | Iterator) else [matrices]
+    return [path for item in given for path in _files(item)]
+
+
+def _files(item: Any) -> list[Any]:
+    """The files that a pattern or a folder of a known program's files stands for. Anything else stands for itself."""
+    if not isinstance(item, str | os.PathLike) or str(item).startswith("http"):
+        return [item]
+    filesystem, inner = locate(item)
+    if "*" in inner and not filesystem.exists(inner):
+        found = {str(item): filesystem.glob(inner)}
+        if not found[str(item)]:
+            raise InputError(f"No file fits {item}.")
+    elif is_folder(item) and not any(filesystem.exists(f"{inner}/{name}") for name in ("zarr.json", ".zgroup")):
+        patterns = ["*.mtx", "*.mtx.gz", *(layout.files for layout in LAYOUTS if layout.files)]
+        found = {f"{item}/{own}": filesystem.glob(f"{inner}/{own}", maxdepth=2) for own in patterns}
+        found = {pattern: paths for pattern, paths in found.items() if paths}
+    else:
+        return [item]
+    if len(found) > 1:
+        raise InputError(f"{item} holds the files of several programs. Give one of {listed(found, 10)}, in quotes.")
+    paths = sorted(next(iter(found.values()), []))
+    return (paths if is_local(filesystem) else list(map(filesystem.unstrip_protocol, paths))) or [item]
+
+
+def _open(item: Any, options: Options) -> xr.DataArray | Stream | Table:
+    if isinstance(item, pd.DataFrame):
+        return frame_table("the data frame", item)
     if isinstance(item, xr.DataArray) and set(item.dims) == {"feature", "sample"}:
         return oriented(item)
     if hasattr(item, "obs") and hasattr(item, "layers"):
         return containers.anndata_stream(item, options)
     if not isinstance(item, str | os.PathLike):
         raise InputError(
-            "Expected a path, an AnnData object or a DataArray with the dimensions 'feature' and 'sample', "
+            "Expected a path, a DataFrame, an AnnData or a DataArray with the dimensions 'feature' and 'sample', "
             f"not {type(item).__name__}."
         )
-    filesystem, inner = locate(item)
-    if filesystem.isdir(inner):
+    if is_folder(item):
         root = store.read_root(item)
         return store.open_matrix(item, root) if root and store.is_intact(root) else containers.open_zarr(item, options)
     start = signature(item)
     if start.startswith(b"\x89HDF"):
         return containers.open_h5ad(item, options)
     if start.startswith(b"PAR1"):
-        return containers.open_parquet(item, options)
-    if start.startswith((XLSX, b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{item} is a workbook or a zip archive. Give the matrix as CSV or TSV.")
-    return open_text_matrix(item, options)
+        return open_parquet(item, options)
+    if start.startswith(BANNER):
+        return open_matrix_market(item, options)
+    if start.startswith(R_SIGNATURES):
+        return open_r_matrix(item, options)
+    if start.startswith(XLSX):
+        return open_text_table(SheetAsText(item, options.layer, options.scratch), options, separator="\t")
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{item} is a workbook in Excel's old .xls format. Save it as .xlsx, CSV or TSV.")
+    return open_text_table(item, options)
 
 
 def matched_stream(
@@ -80,7 +136,7 @@ def matched_stream(
 ) -> Stream:
     """All parts as one stream of floats, with the samples that the sample table has."""
     streams = [part if isinstance(part, Stream) else _stream_of(name, part, options) for name, part in parts]
-    stream = streams[0] if len(streams) == 1 else _combined(streams, options)
+    stream = streams[0] if len(streams) == 1 else combined(streams, options)
     keep, samples = match_samples(stream.name, stream.columns, options.samples)
 
     def blocks() -> Iterator[Block]:
@@ -117,47 +173,3 @@ def _stream_of(name: str, y: xr.DataArray, options: Options) -> Stream:
     else:
         blocks = tiled_blocks(lambda *index: y.variable[index].values, labels, width, y.data.chunksize, options.scratch)
     return Stream(name, axis_table(y, "sample", text_ids=True), blocks, y.attrs.get("transform"))
-
-
-def _combined(streams: list[Stream], options: Options) -> Stream:
-    """Files with the same samples, one under another; or files with the same features, side by side."""
-    first, name = streams[0], f"{streams[0].name} and {len(streams) - 1} more"
-    for stream in streams:
-        check_unique(stream.name, stream.columns.index)
-        if (stream.transform or "none") != (first.transform or "none"):
-            raise InputError(f"{first.name} and {stream.name} have had different transforms.")
-    ids = first.columns.index
-    if not ids.isin(streams[1].columns.index).any():
-        columns = pd.concat([stream.columns for stream in streams])
-        return Stream(name, columns, _side_by_side(streams, options), first.transform)
-    for stream in streams[1:]:
-        if len(odd := ids.symmetric_difference(stream.columns.index)):
-            raise InputError(
-                f"{first.name} and {stream.name} must have the same samples, or none in common. "
-                f"Only one has {listed(odd)}."
-            )
-
-    def stacked() -> Iterator[Block]:
-        for stream in streams:
-            order = slice(None) if ids.equals(stream.columns.index) else stream.columns.index.get_indexer(ids)
-            yield from (Block(labels, values[:, order]) for labels, values in stream.blocks)
-
-    return Stream(name, first.columns, stacked(), first.transform)
-
-
-def _side_by_side(streams: list[Stream], options: Options) -> Iterator[Block]:
-    spill, column, features = Spill(options.scratch), 0, None
-    for stream in streams:
-        pieces: list[pa.Table] = []
-        row = 0
-        for values in values_of(stream.blocks, pieces):
-            spill.add(Tile(row, column, values))
-            row += len(values)
-        labels, column = pa.concat_tables(pieces), column + len(stream.columns)
-        features = labels if features is None else features
-        if not labels.column(0).equals(features.column(0)):
-            raise InputError(
-                f"{streams[0].name} and {stream.name} have no sample in common, so they must list the same "
-                "features in the same order, and they do not."
-            )
-    yield from spill.blocks(features, column)

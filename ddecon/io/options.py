@@ -1,18 +1,13 @@
 """What a reader is told besides the path, and the choices that all formats make alike."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ddecon.errors import InputError
-from ddecon.io.samples import SampleTable, likely_renaming
-
-#: Columns that describe a feature even where they hold numbers.
-_ANNOTATION = re.compile(
-    r"#?(chr|chrom|chromosome|seqnames?|(chrom|gene)?(start|end|stop)|pos|position|mapinfo|strand|width"
-    r"|(effective|gene|transcript)?length|entrez(gene)?(id)?|(gene|transcript|probe)(id|name|symbol)"
-    r"|symbol|description|gc(content)?)"
-)
+from ddecon.errors import InputError, listed
+from ddecon.io.layouts import is_annotation as is_annotation
+from ddecon.io.sample_ids import likely_renaming
+from ddecon.io.samples import SampleTable
 
 
 @dataclass(frozen=True)
@@ -24,11 +19,30 @@ class Options:
     decimal: str | None = None
     layer: str | None = None
     scratch: str | None = None
+    values: str | None = None
+    feature_column: str | None = None
+    sample_column: str | None = None
 
 
-def is_annotation(name: str) -> bool:
-    """Whether a column's name is that of a common feature annotation."""
-    return bool(_ANNOTATION.fullmatch(re.sub(r"[ _.-]", "", name.lower())))
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Report as bad input whatever a library raises on a damaged file; each has exceptions of its own."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {name}, which may be truncated or damaged: {error}") from error
+
+
+def choose_matrix(path: object, names: list[str], layer: str | None) -> str:
+    """The name of the matrix that `layer` asks for, or of the only one."""
+    if layer in names or (layer is None and len(names) == 1):
+        return layer or names[0]
+    if not names:
+        raise InputError(f"{path} holds no matrix of numbers.")
+    problem = f"has no matrix named {layer!r}" if layer else "holds several matrices"
+    raise InputError(f"{path} {problem}. Choose among {listed(names, 20)} with --layer.")
 
 
 def samples_are_rows(
@@ -40,6 +54,8 @@ def samples_are_rows(
     table = options.samples
     across, down = table.matches(columns), table.matches(rows)
     if not across and not down:
+        if table.patterns(columns[:5000]) or table.patterns(rows[:5000]):
+            return not table.patterns(columns[:5000])
         # Matching will stop on the side whose IDs look misspelt. Or the table lists only rows further down.
         ids = table.best_ids(columns)
         if likely_renaming(ids, columns[1:]):
@@ -49,6 +65,6 @@ def samples_are_rows(
     if min(shares) > 0.5 and max(shares) < 1.25 * min(shares) and shares[0] < 1:
         raise InputError(
             f"The sample table's IDs match both the rows and the columns of {name}. Say which are the "
-            "samples with `ddecon ingest --samples-in rows` or `--samples-in columns`."
+            "samples with --samples-in rows or --samples-in columns."
         )
     return shares[1] > shares[0] and (down >= across or not complete)

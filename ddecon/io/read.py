@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import math
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,14 +10,14 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ddecon.engine.blocks import take_columns
-from ddecon.engine.context import current
-from ddecon.engine.resources import machine_memory
 from ddecon.io.ingest import write_stream
 from ddecon.io.inputs import Matrices, feature_labels, make_options, matched_stream, open_parts
 from ddecon.io.labels import axis_table, labelled
+from ddecon.io.limits import memory_budget
 from ddecon.io.samples import match_samples
 from ddecon.io.store import MATRIX, new_store
 from ddecon.io.stream import Block, Stream, frame_of
@@ -38,8 +39,8 @@ def read(matrix: Matrices, given: ReadOptions) -> xr.DataArray:
 
     Parameters
     ----------
-    matrix : path, URL, DataArray or AnnData, or a list of them
-        Several matrices have either the same samples or the same features.
+    matrix : path, URL, DataFrame, DataArray or AnnData, or a list of them
+        Several matrices have either the same samples or the same features. A path may be a pattern with `*`.
 
     Returns
     -------
@@ -61,7 +62,10 @@ def read(matrix: Matrices, given: ReadOptions) -> xr.DataArray:
     parts = open_parts(matrix, options)
     name, y = parts[0]
     if len(parts) > 1 or isinstance(y, Stream) or given.dtype not in (None, y.dtype.name):
-        return _collected(matched_stream(parts, options, given.dtype), options.scratch)
+        # What the caller already holds in memory stays there.
+        is_held = isinstance(matrix, pd.DataFrame) or (isinstance(matrix, xr.DataArray) and matrix.chunks is None)
+        budget = math.inf if is_held else min(_IN_MEMORY_BYTES, memory_budget() // 8)
+        return _collected(matched_stream(parts, options, given.dtype), budget, options.scratch)
     keep, covariates = match_samples(name, axis_table(y, "sample", text_ids=True), options.samples)
     if options.samples is None:
         return y
@@ -69,15 +73,14 @@ def read(matrix: Matrices, given: ReadOptions) -> xr.DataArray:
     return labelled(values, axis_table(y, "feature", text_ids=True), covariates, y.attrs)
 
 
-def _collected(stream: Stream, scratch: str | None) -> xr.DataArray:
-    budget = min(_IN_MEMORY_BYTES, (current().memory or machine_memory()) // 8)
+def _collected(stream: Stream, budget: float, scratch: str | None) -> xr.DataArray:
     held: list[Block] = []
     for block in stream.blocks:
         held.append(block)
         if (budget := budget - block.values.nbytes) < 0:
             return _through_store(replace(stream, blocks=chain(_drained(held), stream.blocks)), scratch)
     features = frame_of(feature_labels([block.labels for block in held]))
-    values = np.concatenate([block.values for block in held])
+    values = np.ascontiguousarray(np.concatenate([block.values for block in held]))
     return labelled(values, features, stream.columns, {"transform": stream.transform} if stream.transform else {})
 
 

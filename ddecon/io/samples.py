@@ -1,6 +1,5 @@
 """Sample tables, and how their rows are matched to a matrix's samples by ID."""
 
-import difflib
 import logging
 import re
 import unicodedata
@@ -16,12 +15,17 @@ from ddecon.arrays import Ints
 from ddecon.errors import InputError, listed
 from ddecon.io import geo
 from ddecon.io.paths import Location, open_binary, signature
+from ddecon.io.r_objects import R_SIGNATURES, read_r_objects
+from ddecon.io.sample_ids import by_pattern, likely_renaming, spelling
 from ddecon.io.stream import arrow_column
-from ddecon.io.text import MISSING, NUMBER, XLSX, Row, find_header, read_rows, read_text, trimmed
+from ddecon.io.text import MISSING, NUMBER, Row, find_header, read_rows, read_text, trimmed
+from ddecon.io.workbook import XLSX
 
 log = logging.getLogger(__name__)
 
 _ID_NAME = re.compile(r"#?(sample([ _.]?(id|name))?|i?id|geo_accession)", re.IGNORECASE)
+#: How the GDC, TCGA and SDRF files write a missing covariate, besides the usual ways.
+_MISSING = MISSING | {"'--", "--", "[Not Available]", "[Not Evaluated]", "[Unknown]", "not available"}
 #: Digits that would not survive as a number: 007, or a long barcode.
 _LABEL = re.compile(r"0\d+|[-+]?\d{16,}")
 _LABEL_NAME = re.compile(r"#?([fi]id|slide|sentrix[ _.]?(id|barcode)(_a)?|sample[ _.]?(id|name))", re.IGNORECASE)
@@ -41,6 +45,13 @@ class SampleTable:
         elif signature(source).startswith(b"PAR1"):
             with open_binary(source) as file:
                 self.frame = _with_index(pd.read_parquet(file))
+        elif signature(source).startswith(R_SIGNATURES):
+            frames = [frame for own in read_r_objects(source).values() if (frame := own.frame()) is not None]
+            if len(frames) != 1:
+                raise InputError(
+                    f"{source} holds {len(frames)} data frames. Save the sample table alone, with saveRDS()."
+                )
+            self.frame = _with_index(frames[0])
         else:
             self.frame, self.is_text = _read_frame(source), True
         self.names: list[str] = [str(name) for name in self.frame.columns]
@@ -55,26 +66,60 @@ class SampleTable:
         found: list[tuple[int | None, list[str]]] = [
             (at, column.astype(str).tolist())
             for at, column in columns
-            if at == order[0][0] or (column.dtype.kind != "f" and 2 * column.nunique() > len(column))
+            if at == order[0][0] or (column.dtype.kind != "f" and column.nunique() > min(3, len(column) // 2))
         ]
+        # IDs may repeat, as in a table with a row for each treatment, but that makes a column less likely.
+        named = [at for at, name in order if _ID_NAME.fullmatch(name)]
+        found.sort(key=lambda candidate: candidate[0] not in named and len(set(candidate[1])) < len(candidate[1]))
         return [*found, (None, self.names[1:])]
 
     def _best(self, ids: Iterable[str]) -> tuple[int | None, list[str]]:
         wanted = set(ids)
+        if self.classes is not None:
+            return None, []
         best = max(self._candidates, key=lambda candidate: len(wanted.intersection(candidate[1])))
         if wanted.isdisjoint(best[1]):
-            spelt = set(map(_spelling, wanted))
-            return max(self._candidates, key=lambda other: len(spelt.intersection(map(_spelling, other[1]))))
+            spelt = set(map(spelling, wanted))
+            return max(self._candidates, key=lambda other: len(spelt.intersection(map(spelling, other[1]))))
         return best
 
     def best_ids(self, ids: Iterable[str]) -> list[str]:
         """The table's IDs, given those of a matrix."""
         return self._best(ids)[1]
 
-    def matches(self, ids: Iterable[str]) -> int:
-        """How many of these IDs the table has."""
+    def matches(self, ids: Iterable[str], *, distinct: bool = False) -> int:
+        """How many of these IDs the table has. With `distinct`, only columns that hardly repeat count."""
         wanted = set(ids) - {""}
-        return max(len(wanted.intersection(candidate)) for _, candidate in self._candidates)
+        columns = [own for _, own in self._candidates if not distinct or 2 * len(set(own)) > len(own)]
+        return max((len(wanted.intersection(own)) for own in columns), default=0)
+
+    def patterns(self, names: Sequence[str]) -> dict[str, dict[int, str]]:
+        """The patterns, such as `*.bam`, by which most of the names hold the table's IDs. See `by_pattern`."""
+        best: dict[str, dict[int, str]] = {}
+        most = 1 if len(self.frame) > 1 else 0
+        for at, own in self._candidates[:20]:
+            is_named = at is not None and _ID_NAME.fullmatch(self.names[at])
+            # Row numbers or replicate numbers would match by position.
+            if not is_named and (len(set(own)) < len(own) or all(map(NUMBER.fullmatch, own))):
+                continue
+            groups = by_pattern(names, set(own))
+            size = max(map(len, groups.values()), default=0)
+            if size > most:
+                best, most = {pattern: group for pattern, group in groups.items() if len(group) == size}, size
+        return best
+
+    def find(self, names: Sequence[str]) -> dict[int, str]:
+        """The positions of the names that the table lists, exactly or else within one pattern, and its IDs for them."""
+        own = set(self.best_ids(names)) - {""}
+        if exact := {position: name for position, name in enumerate(names) if name in own}:
+            return exact
+        patterns = self.patterns(names)
+        if len(patterns) > 1:
+            raise InputError(
+                f"The IDs of {self.name} fit several sets of columns: {listed(patterns, 10)}. Choose one with "
+                f"--values, as in --values {next(iter(patterns)).replace('#', '*')!r}."
+            )
+        return next(iter(patterns.values()), {})
 
     def covariates(self, ids: Sequence[str]) -> pd.DataFrame:
         """The table indexed by its IDs, given those of a matrix."""
@@ -91,12 +136,52 @@ class SampleTable:
             frame = self.frame.set_axis(self.names, axis=1).iloc[:, np.arange(len(self.names)) != at]
         frame = frame.set_axis(pd.Index(own, dtype=object)).loc[:, frame.columns != ""]
         if frame.columns.has_duplicates:
-            repeated = listed(frame.columns[frame.columns.duplicated()].unique())
-            raise InputError(f"{self.name} has more than one column named {repeated}. Rename them.")
+            frame = frame.set_axis(_numbered(self.name, frame.columns.tolist()), axis=1)
         if "" in own:
             log.warning(f"Rows with no sample ID in {self.name} are left out: {own.count('')}.")
             frame = frame[frame.index != ""]
         return frame
+
+
+def _numbered(name: str, headings: list[str]) -> list[str]:
+    """The headings, with each that is repeated numbered, so that none is used by mistake for another."""
+    counts, seen = Counter(headings), Counter[str]()
+    numbered = []
+    for heading in headings:
+        seen[heading] += 1
+        numbered.append(f"{heading}.{seen[heading]}" if counts[heading] > 1 else heading)
+    repeated = [heading for heading, count in counts.items() if count > 1]
+    log.warning(f"{name} has more than one column named {listed(repeated)}. They are numbered, from {repeated[0]}.1.")
+    return numbered
+
+
+def _one_row_each(table: SampleTable, given: pd.DataFrame, used: pd.Index) -> pd.DataFrame:
+    """A table that lists many of its samples on several rows, without the columns in which those rows differ.
+
+    One repeated ID, or a few among many, is a mistake.
+    """
+    repeated = given.index[given.index.duplicated()].unique()
+    if len(repeated) < max(2, given.index.nunique() / 5) or not repeated.isin(used).any():
+        check_unique(table.name, given.index)
+        return given
+    rows = (given.mask(given.isin(_MISSING)) if table.is_text else given).groupby(level=0, sort=False)
+    counts = rows.nunique()
+    differs = (counts[counts.index.isin(used)] > 1).any()
+    if differs.all():
+        check_unique(table.name, given.index)
+    note = (
+        f" The columns in which they differ cannot be used: {listed(given.columns[differs], 10)}."
+        * differs.any().item()
+    )
+    log.warning(f"{table.name} has several rows for {len(repeated):,} samples, which are merged.{note}")
+    return rows.first().loc[:, ~differs]
+
+
+def note_left_out(ids: Sequence[str], here: str, there: str) -> None:
+    """Say which samples only one side has."""
+    if len(ids):
+        count = "1 sample" if len(ids) == 1 else f"{len(ids):,} samples"
+        log.warning(f"{count} in {here} but not in {there} left out: {listed(ids)}.")
 
 
 def match_samples(name: str, own: pd.DataFrame, table: SampleTable | None) -> tuple[Ints | None, pd.DataFrame]:
@@ -105,8 +190,14 @@ def match_samples(name: str, own: pd.DataFrame, table: SampleTable | None) -> tu
     own = _plain(own)
     if table is None:
         return None, own
-    given = table.covariates(own.index.tolist())
-    check_unique(table.name, given.index)
+    names = own.index.tolist()
+    found = {} if table.classes else table.find(names)
+    if renamed := [position for position, sample in found.items() if sample != names[position]]:
+        log.warning(
+            f"Samples take their IDs from {table.name}: {names[renamed[0]]!r} is {found[renamed[0]]!r}, and so on."
+        )
+        own = own.set_axis(pd.Index([found.get(position, name) for position, name in enumerate(names)], dtype=object))
+    given = _one_row_each(table, table.covariates(own.index.tolist()), own.index)
     shared = own.index.isin(given.index)
     only_matrix, only_table = own.index[~shared], given.index[~given.index.isin(own.index)]
     if len(only_matrix) and (len(only_table) or not shared.any()):
@@ -118,10 +209,8 @@ def match_samples(name: str, own: pd.DataFrame, table: SampleTable | None) -> tu
             + (f"Likely renaming in the sample table: {renaming}." if pairs else "")
             + ("" if pairs else "Correct them, or remove from the table the samples that the matrix lacks.")
         )
-    for left, here, there in (only_matrix, name, table.name), (only_table, table.name, name):
-        if len(left):
-            count = "1 sample" if len(left) == 1 else f"{len(left):,} samples"
-            log.warning(f"{count} in {here} but not in {there} left out: {listed(left)}.")
+    note_left_out(only_matrix, name, table.name)
+    note_left_out(only_table, table.name, name)
     kept = own[shared].drop(columns=given.columns, errors="ignore")
     given = given.loc[kept.index]
     given = typed(given) if table.is_text else _plain(given)
@@ -152,28 +241,6 @@ def check_unique(name: str, ids: pd.Index) -> None:
         raise InputError(f"Duplicate sample IDs in {name}: {listed(repeated)}. {remedy}")
 
 
-def likely_renaming(theirs: Sequence[str], ours: Sequence[str]) -> list[tuple[str, str]]:
-    """Pair the first few of some IDs with the ones that they resemble."""
-    spelt = {_spelling(name): name for name in ours}
-    pairs = []
-    for name in theirs[:5]:
-        key = _spelling(name)
-        near = [key] if key in spelt else [k for k in spelt if min(len(k), len(key)) > 2 and _within(k, key)]
-        if near := near or difflib.get_close_matches(key, list(spelt)[:5000], 1, 0.8):
-            pairs.append((name, spelt[min(near, key=lambda other: abs(len(other) - len(key)))]))
-    return pairs
-
-
-def _within(one: str, other: str) -> bool:
-    return one.startswith(other) or other.startswith(one)
-
-
-def _spelling(name: str) -> str:
-    """An ID without what R, spreadsheets and pipelines change: folders, case, punctuation, X and zeros."""
-    key = re.sub(r"[\W_]", "", re.sub(r"^.*[/\\]|\.(0|bam|cel(\.gz)?)$", "", name[-300:].lower()))
-    return re.sub(r"^x(?=\d)|(?<!\d)0+(?=\d)", "", key)
-
-
 def typed(frame: pd.DataFrame) -> pd.DataFrame:
     """Turn columns of text into numbers where every cell is one, and mark what is missing."""
     columns = {name: _typed_column(str(name), values) for name, values in frame.items()}
@@ -183,7 +250,7 @@ def typed(frame: pd.DataFrame) -> pd.DataFrame:
 def _typed_column(name: str, column: pd.Series) -> Any:
     if not pd.api.types.is_string_dtype(column.dtype):
         return column.to_numpy()
-    codes, distinct = pd.factorize(column.where(~column.isin(MISSING)))
+    codes, distinct = pd.factorize(column.where(~column.isin(_MISSING)))
     levels = list(map(str, distinct.tolist()))
     labels = _LABEL_NAME.fullmatch(name) or any(map(_LABEL.fullmatch, levels))
     # A missing cell has the code -1, which picks the NaN at the end.

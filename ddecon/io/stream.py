@@ -1,5 +1,6 @@
 """A matrix on its way from a file to memory or to a store, a block of rows at a time."""
 
+import math
 import shutil
 import tempfile
 from collections import deque
@@ -98,6 +99,14 @@ def block_height(columns: int) -> int:
     return max(1, BLOCK_BYTES // (8 * max(columns, 1)))
 
 
+def array_blocks(matrix: Any, labels: pa.Table) -> Iterator[Block]:
+    """The rows of a NumPy or sparse array."""
+    height = block_height(matrix.shape[1])
+    for row in range(0, len(labels), height):
+        values = matrix[row : row + height]
+        yield Block(labels.slice(row, height), values if isinstance(values, np.ndarray) else values.toarray())
+
+
 class Spill:
     """Takes a matrix as tiles in any order, and gives it back by rows. Large ones wait in a scratch file."""
 
@@ -108,6 +117,18 @@ class Spill:
     def add(self, tile: Tile) -> None:
         self._tiles.append((tile.row, tile.column, tile.values.shape, tile.values.dtype, self._file.tell()))
         self._file.write(np.ascontiguousarray(tile.values).data)
+
+    def reorder(self, column: int, order: NDArray[Any]) -> None:
+        """Put in another order the rows of the last tiles, which all start at this column. They are held in memory."""
+        last = [tile for tile in self._tiles if tile[1] == column]
+        self._tiles = self._tiles[: -len(last)]
+        self._file.seek(last[0][4])
+        parts = [
+            np.frombuffer(self._file.read(math.prod(shape) * kind.itemsize), kind).reshape(shape)
+            for _, _, shape, kind, _ in last
+        ]
+        self._file.seek(last[0][4])
+        self.add(Tile(0, column, np.concatenate(parts)[order]))
 
     def blocks(self, labels: pa.Table, width: int) -> Iterator[Block]:
         """The whole matrix, after which the scratch file is gone."""

@@ -3,11 +3,10 @@
 import csv
 import io
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import charset_normalizer
 
@@ -15,12 +14,15 @@ from ddecon.errors import InputError
 from ddecon.io import limits
 from ddecon.io.limits import check_limit
 from ddecon.io.paths import Location, open_binary, signature
+from ddecon.io.workbook import XLSX, sheet_rows
 
 MISSING = frozenset({"", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
+#: In a column of values, Spectronaut's word is missing too.
+MISSING_VALUES = MISSING | {"Filtered"}
 NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 #: Names of a row that sums the others.
 TOTALS = frozenset({"Total", "TOTAL", "total", "Totals", "Grand Total", "Grand total", "Sum"})
-XLSX = b"PK\x03\x04"
+_THOUSANDS = re.compile(r"[,.'\s](?=\d{3}\b)")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SNIFFED_BYTES = 1 << 20
 
@@ -71,6 +73,11 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def is_number(cell: str) -> bool:
+    """Whether a cell is meant as a number, with or without thousands separators."""
+    return bool(NUMBER.fullmatch(cell) or NUMBER.fullmatch(_THOUSANDS.sub("", cell)))
+
+
 def trimmed(cells: list[str]) -> list[str]:
     """The cells up to the last one that holds something."""
     end = len(cells)
@@ -107,7 +114,7 @@ def read_rows(path: Location, *, spaces: bool = True, trim: bool = True) -> list
     """
     rows: list[Row] = []
     cells = 0
-    for line, raw in _sheet_rows(path) if signature(path).startswith(XLSX) else _text_rows(path, spaces):
+    for line, raw in sheet_rows(path) if signature(path).startswith(XLSX) else _text_rows(path, spaces):
         check_limit(str(path), cells := cells + len(raw), limits.TABLE_CELLS, "cells")
         if any(stripped := [cell.strip() for cell in raw]):
             rows.append(Row(line, trimmed(stripped) if trim else stripped))
@@ -165,35 +172,3 @@ def _text_rows(path: Location, spaces: bool) -> Iterator[tuple[int, list[str]]]:
             raise InputError(f"{path}, line {start}: a quote is opened and never closed.")
         yield start, cells
         start = reader.line_num + 1
-
-
-def _sheet_rows(path: Location) -> Iterator[tuple[int, list[str]]]:
-    import openpyxl
-
-    with open_binary(path) as file:
-        try:
-            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-            check_limit(str(path), size, limits.TABLE_CHARACTERS, "bytes once unpacked")
-            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-            sheet = next(filter(_holds_table, sheets), sheets[0])
-            for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-                check_limit(str(path), line, limits.TABLE_LINES, "lines")
-                yield line, [_cell_text(value) for value in values]
-        except InputError:
-            raise
-        except (zipfile.BadZipFile, KeyError, IndexError, ValueError, SyntaxError) as error:
-            raise InputError(f"{path} is not an .xlsx workbook that ddecon can read ({error}).") from error
-
-
-def _holds_table(sheet: Any) -> bool:
-    sheet.reset_dimensions()
-    filled = [sum(value is not None for value in row) for row in sheet.iter_rows(max_row=30, values_only=True)]
-    return bool(sheet.sheet_state == "visible") and sum(count > 1 for count in filled) > 2
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, bool):
-        return str(value).upper()
-    return "" if value is None else str(value).removesuffix(" 00:00:00")

@@ -1,14 +1,14 @@
 """GraphML output."""
 
 import re
-from io import BytesIO
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from ddecon.io.paths import Location, locate
+from ddecon.io.paths import Location
+from ddecon.io.write import created
 
 #: XML 1.0 (section 2.2) cannot hold these characters, even as references.
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -26,9 +26,8 @@ def write_graphml(nodes: pd.DataFrame, edges: pd.DataFrame, path: Location) -> N
         ends = attributes.pop("source"), attributes.pop("target")
         key = [f"e{number}"] if graph.is_multigraph() else []
         graph.add_edges_from([(*ends, *key, attributes)])
-    nx.write_graphml_xml(graph, content := BytesIO(), prettyprint=False)
-    filesystem, inner = locate(path)
-    filesystem.pipe_file(inner, content.getvalue())
+    with created(path) as file:
+        nx.write_graphml_xml(graph, file, prettyprint=False)
 
 
 def _attributes(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -33,7 +33,19 @@ class ReadOptions(Options):
     decimal: Annotated[
         str | None, Option("The decimal mark, where it could be a thousands separator.", "MARK", choices=(".", ","))
     ] = None
-    layer: Annotated[str | None, Option("The AnnData layer or Zarr variable to read.", "NAME")] = None
+    layer: Annotated[
+        str | None, Option("The sheet, R object or assay, AnnData layer or Zarr variable to read.", "NAME")
+    ] = None
+    values: Annotated[
+        str | None,
+        Option(
+            "The column of values in a long table or in each sample's file; or a pattern that fits the samples' "
+            "columns, with * for the ID, such as 'iBAQ *'.",
+            "COLUMN",
+        ),
+    ] = None
+    feature_column: Annotated[str | None, Option("The column of feature IDs.", "COLUMN")] = None
+    sample_column: Annotated[str | None, Option("The column of sample IDs in a long table.", "COLUMN")] = None
     scratch: Annotated[
         str | PathLike[str] | None,
         Option("A folder for temporary files. Workers must be able to read it.", "DIR", form="folder"),

@@ -1,5 +1,7 @@
 """Files as they were published, against pandas."""
 
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,12 +29,15 @@ def assert_fits(y, primary, adjust=None, **options):
     assert set(y.coords) <= set(result.coords)
 
 
-@pytest.mark.parametrize("study", ["als", "bladder", "brca", "gender", "hapmap24", "methylation", "sachs"])
+@pytest.mark.parametrize(
+    "study", ["als", "bladder", "brca", "gender", "hapmap24", "methylation", "sachs", "airway", "prostate", "bottomly"]
+)
 def test_studies(study, shared):
     folder = shared / "data" / study
     y = read(folder / "matrix.tsv.gz", folder / "samples.tsv")
     table = pd.read_csv(folder / "matrix.tsv.gz", index_col=0, **EXACT)
     assert_same(y, table, table.shape)
+    assert_same(read(folder / "matrix.tsv.gz"), table, table.shape)
     for name, column in pd.read_csv(folder / "samples.tsv", index_col=0, **EXACT).loc[table.columns].items():
         np.testing.assert_array_equal(y[name], column)
 
@@ -87,3 +92,42 @@ def test_pasilla_spells_its_samples_in_two_ways(formats):
     assert_same(read(path), pd.read_csv(path, index_col=0, **EXACT), (14599, 7))
     with pytest.raises(InputError, match=r"'treated1fb' to 'treated1'.*'untreated1fb' to 'untreated1'"):
         read(path, formats / "pasilla_sample_annotation.csv")
+
+
+def test_maxquant(formats):
+    table = pd.read_csv(path := formats / "proteinGroups.txt.gz", index_col=0, **EXACT)
+    kept = table[(table["Reverse"] != "+") & (table["Potential contaminant"] != "+")]
+    expected = kept.filter(like="LFQ intensity ").rename(columns=lambda name: name.split()[-1])
+    assert len(kept) < len(table)
+    assert_same(read(path), expected, (len(kept), 14))
+    assert_same(y := read(path, formats / "proteinGroups_samples.txt"), expected, (len(kept), 14))
+    assert y["condition"].values.tolist() == list("AAAAAAABBBBBBB")
+
+
+def test_methylation_with_detection_p_values(formats):
+    table = pd.read_csv(path := formats / "GSE111165_detection.csv.gz", index_col=2, float_precision="round_trip")
+    assert_same(read(path), table.filter(regex=r"C01$"), (200, 101))
+
+
+def test_a_long_spectronaut_report(formats):
+    table = pd.read_csv(path := formats / "spectronaut_long.tsv.gz", **EXACT)
+    expected = table.pivot_table("PG.Quantity", "PG.ProteinGroups", "R.FileName", "first", sort=False)
+    assert_same(read(path), expected, (table["PG.ProteinGroups"].nunique(), 1))
+
+
+def test_star(formats):
+    table = pd.read_csv(path := formats / "ReadsPerGene.out.tab.gz", header=None, index_col=0, skiprows=4, **EXACT)
+    share = table[2].sum() / (table[2] + table[3]).sum()
+    column = 2 if share > 0.8 else 3 if share < 0.2 else 1
+    assert_same(read(path), table[[column]].set_axis(["formats"], axis=1), (len(table), 1))
+
+
+def test_an_expression_set_against_r(formats, need, tmp_path):
+    script = f"""suppressMessages(library(Biobase)); load("{formats}/bottomly_eset.RData"); e <- bottomly.eset
+    write.csv(exprs(e), "exprs.csv"); write.csv(pData(e), "pheno.csv")"""
+    subprocess.run([need("Rscript"), "-e", script], cwd=tmp_path, check=True)
+    y = read(formats / "bottomly_eset.RData")
+    assert_same(y, pd.read_csv(tmp_path / "exprs.csv", index_col=0), (10228, 21))
+    assert read(formats / "bottomly_eset.RData", layer="bottomly.2reps").shape == (10228, 4)
+    for name, column in pd.read_csv(tmp_path / "pheno.csv", index_col=0).items():
+        assert y[name].values.astype(column.dtype).tolist() == column.tolist()

@@ -76,7 +76,7 @@ def test_subsets_use_the_samples_in_both(path, caplog):
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [("X7a,p.1,q", "7a p-1 q"), ("X7a,p.1,X9", "7a p-1 9"), ("/b/7a.bam,/b/p-1.bam", "7a p-1")]
+    ("ours", "theirs"), [("X7a,p.1,q", "7a p-1 q"), ("X7a,p.1,X9", "7a p-1 9"), ("/b/7A.bam,/b/p_1.bam", "7a p-1")]
 )
 def test_unmatched_ids_on_both_sides(ours, theirs, tmp_path):
     path = saved(tmp_path, f"id,{ours}\ng" + ",1" * len(theirs.split()) + "\n")
@@ -92,7 +92,8 @@ def test_unmatched_ids_on_both_sides(ours, theirs, tmp_path):
         ("sample,x\ns1,1\ns1,2\n007,3\n", "Duplicate sample IDs in .*: 's1'"),
         ("sample,x\n2.03E+11,1\n2.03E+11,2\n", "'2.03E.11'. A spreadsheet has rounded"),
         ("s1,a\n007,b\nNA,a\np-4,b\n", "has no header"),
-        ("sample,x,x\ns1,1,2\n", "more than one column named 'x'"),
+        ("sample,x\ns1,1\ns1,1\n007,3\nNA,4\n", "Duplicate sample IDs in .*: 's1'"),
+        ("sample,x\ns1,1\ns1,2\n007,3\n007,4\n", "Duplicate sample IDs in .*: 's1', '007'"),
         ("sample,x\ns1,1\n007,2,3\nNA,4\n", "line 3, column 3"),
         ('sample,x\ns1,"a\n007,b\nNA,c\n', "line 2: a quote is opened and never closed"),
         ("sample,x\nu,1\nv,2\nw,2\n", r"Only in .*: 's1', '007'.*Only in .*: 'u', 'v'"),
@@ -114,6 +115,27 @@ def test_digits_that_are_labels_or_ambiguous_stay_text(path, caplog):
     assert y["reads"].values.tolist() == ["1.250", "980"]
     assert y["dose"].values.tolist() == [1.125, 2.5]
     assert "thousands separator" in caplog.text
+
+
+def test_a_clinical_table_with_a_row_for_each_treatment(path, caplog):
+    rows = [
+        f"P\t{name}\t{sex}\t{age}\t{kind}\n"
+        for name, sex, age in zip(SAMPLES, "fmfm", [61, "'--", 58, 70], strict=True)
+        for kind in ("drug", "radiation")
+    ]
+    y = read(path, saved(path.parent, "project\tcase\tsex\tage\ttreatment\n" + "".join(rows[::-1]), "clinical.tsv"))
+    assert y["sex"].values.tolist() == list("fmfm")
+    np.testing.assert_array_equal(y["age"], [61, np.nan, 58, 70])
+    assert "treatment" not in y.coords
+    assert "cannot be used: 'treatment'" in caplog.text
+
+
+def test_repeated_headings_are_numbered(path):
+    text = "source name\tcomment[m]\tcomment[m]\tfactor value[disease]\n"
+    y = read(path, saved(path.parent, text + "s1\ta\tb\tcase\n007\ta\tc\tnot available\n", "s.sdrf.tsv"))
+    assert y["factor value[disease]"].fillna("?").values.tolist() == ["case", "?"]
+    assert y["comment[m].2"].values.tolist() == ["b", "c"]
+    assert "comment[m]" not in y.coords
 
 
 def test_an_illumina_sheet(tmp_path):

@@ -142,7 +142,7 @@ def test_samples_as_rows_are_settled_by_the_sample_table(tmp_path, small_pieces)
     np.testing.assert_array_equal(found, y)
     assert found["site"].values.tolist() == ["a", "b"] * 15
     assert found["age"].values.tolist() == list(range(30))
-    assert read(path, samples_in="rows").shape == (41, 30)
+    assert read(path, samples_in="rows").shape == (40, 30)
 
 
 def test_sample_rows_far_down_the_file(tmp_path):
@@ -172,6 +172,8 @@ FAULTS = {
     "header lacks a sample": ("gene,a\nx,1.5,2\ny,3,4\n", "line 1: .* name is missing"),
     "unnamed column": ("id,a,,b\nx,1,2,3\n", "line 2, column 3: '2' stands in a column that has no name"),
     "no header": ("x,1.5,2.5\ny,3,4\n", "has no header"),
+    "headerless HTSeq": ("A1BG\t10\t20\nA2M\t3\t4\n__no_feature\t9\t9\n", "has no header"),
+    "a few short rows": (LONG.replace("00.5,1", "00.5"), "line 102, after column 2"),
     "thousands": ("id\ta\tb\nx\t1,234\t12\ny\t7\t10,500\n", "line 2: '1,234' may have a decimal mark or a thous"),
     "thousands points": ("id;a;b\nx;1.234;12\ny;7;10.500\n", "'1.234' may have"),
     "mixed marks": ("id;a;b\nx;1,5;2,5\ny;1.234;3\n", "line 3, column 2 .*decimal mark is ','"),
@@ -239,8 +241,8 @@ def test_a_header_only_geo_file_serves_as_a_sample_table(tmp_path):
 def test_gct_annotations_and_padding(tmp_path):
     text = (
         "#1.3\t\t\n2\t3\t1\t2\t\nid\tentrez\tA\tB\tC\t\n"
-        "dose\t-666\t0.5\t-666\t2\ncell\tNA\tx\tNA\ty\n"
-        "g1\t7157\t1\t2\t3\t\ng2\t-666\t4\tNaN\t6\n"
+        "dose\t-666\t0.5\t-666.0\t2\ncell\tNA\tx\tNA\ty\n"
+        "g1\t7157\t1\t2\t3\t\ng2\t-666.0\t4\tNaN\t6\n"
     )
     y = read(saved(tmp_path, text))
     np.testing.assert_array_equal(y, [[1, 2, 3], [4, np.nan, 6]])
@@ -256,8 +258,9 @@ def test_htseq_files_join_by_sample(tmp_path):
     ]
     y = read(paths)
     assert y.to_pandas().to_dict("list") == {"s1": [1, 10], "s2": [2, 20], "s3": [3, 30]}
-    with pytest.raises(InputError, match="same features in the same order"):
-        read([*paths, saved(tmp_path, "g2\t1\ng1\t2\n", "s4.txt")])
+    assert read([*paths, saved(tmp_path, "g2\t1\ng1\t2\n", "s4.txt")]).values[:, 3].tolist() == [2, 1]
+    with pytest.raises(InputError, match=r"same features\. Only one has 'g2', 'g3'"):
+        read([*paths, saved(tmp_path, "g1\t1\ng3\t2\n", "s4.txt")])
 
 
 def test_merged_salmon(tmp_path):
