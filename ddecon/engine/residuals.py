@@ -1,83 +1,62 @@
 """A weighted residual matrix M that is never formed, and the passes that multiply by it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ddecon.arrays import Bools, Floats
+from ddecon.engine import tsqr
 from ddecon.engine.blocks import Blocks
 from ddecon.kernels import products
+from ddecon.kernels.samples import SampleModel
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """Each feature less its fit on `basis`, times the root of its `weight`."""
+    """Each feature's whitened residuals under `model`, times the root of its `weight`."""
 
     blocks: Blocks
-    basis: Floats
-    """Orthonormal, samples × p, with a constant first column."""
+    model: SampleModel
     weight: Floats
     """By feature. Zero leaves a feature out."""
-    broken: Bools
-    """The features that have gaps or infinite values."""
-    fill: Floats
-    """The orthonormal basis whose fitted values stand in for gaps."""
+    incomplete: Bools
+    """The features that have missing or infinite values."""
+    imputer: SampleModel
+    """The model whose predictions stand in for missing values."""
 
     @property
-    def df(self) -> int:
-        """The dimension of the space that the rows lie in."""
-        return len(self.basis) - len(self.basis.T)
+    def by_feature(self) -> dict[str, Any]:
+        """What the kernels of `products` take for each row."""
+        return {"weight": self.weight, "incomplete": self.incomplete}
+
+    def squares(self) -> Floats:
+        """Each row's sum of squares."""
+        tile = self.blocks.tile(self.model.basis.shape[1])
+        shared = (self.model, self.imputer)
+        return self.blocks.map_reduce("squares", products.squares, *shared, tile=tile, **self.by_feature)[1]["squares"]
 
     def gram(self, dtype: DTypeLike) -> Floats:
         """MᵀM, samples × samples."""
-        shared = (self.basis, self.fill, dtype)
-        return np.asarray(self.blocks.map_reduce("Gram matrix", products.gram, *shared, **self._by_feature)[0])
+        shared, size = (self.model, self.imputer, dtype), 8 * self.model.samples**2
+        total, _ = self.blocks.map_reduce("Gram matrix", products.gram, *shared, sum_bytes=size, **self.by_feature)
+        return np.asarray(total)
 
     def times(self, vectors: Floats) -> Floats:
-        """MᵀM times vectors that are orthogonal to the basis, but for a part in the span of the basis."""
-        rows = np.ascontiguousarray(vectors.T, self.blocks.dtype)
-        tile = self.blocks.tile(len(rows))
-        total, _ = self.blocks.map_reduce("Krylov pass", products.times, self.fill, rows, tile=tile, **self._by_feature)
-        return np.asarray(total).T
-
-    def triangle(self) -> Floats:
-        """The R factor of M, by a tall-and-skinny QR. Dask's would also form Q, at several times the cost."""
-        shared, tile = (self.basis, self.fill), self.blocks.tile(len(self.basis))
-        return np.asarray(
-            self.blocks.map_reduce("tsqr", products.triangle, *shared, tile=tile, **self._by_feature)[0].square
+        """MᵀM times vectors from the residual space, but for a part that `model.project` removes."""
+        rows = np.ascontiguousarray(self.model.whiten_transposed(vectors.T), self.blocks.dtype)
+        total, _ = self.blocks.map_reduce(
+            "Krylov pass",
+            products.times,
+            self.imputer,
+            rows,
+            tile=self.blocks.tile(len(rows)),
+            sum_bytes=8 * rows.size,
+            **self.by_feature,
         )
+        return self.model.whiten(total).T
 
-    def null_grams(self, seed: int, permutations: Sequence[int]) -> list[Floats]:
-        """MᵀM with each row shuffled and residualised again, for several permutations in one pass."""
-        shared = (self.basis, self.fill, seed, permutations)
-        grams, _ = self.blocks.map_reduce("permutations", products.null_grams, *shared, **self._numbered)
-        basis = self.basis.astype(np.float32)
-        return [_sandwiched(gram, basis) for gram in grams]
-
-    def null_times(self, seed: int, permutations: Sequence[int], vectors: Sequence[Floats]) -> list[Floats]:
-        """Like `times`, for several permutations with their own vectors, in one pass."""
-        rows = np.array([block.T for block in vectors], np.float32, order="C")
-        shared = (self.basis, self.fill, seed, permutations, rows)
-        tile = self.blocks.tile(rows.shape[1])
-        totals, _ = self.blocks.map_reduce("permutations", products.null_times, *shared, tile=tile, **self._numbered)
-        return [total.T.astype(np.float64) for total in totals]
-
-    @property
-    def _by_feature(self) -> dict[str, Any]:
-        return {"weight": self.weight, "broken": self.broken}
-
-    @cached_property
-    def _numbered(self) -> dict[str, Any]:
-        # Only the features in use are numbered, so that one left out changes no other's shuffle.
-        return {**self._by_feature, "number": np.cumsum(self.weight > 0, dtype=np.uint32)}
-
-
-def _sandwiched(gram: Floats, basis: Floats) -> Floats:
-    """(I − QQᵀ) G (I − QQᵀ), as one update of low rank."""
-    half = gram @ basis
-    half -= basis @ (basis.T @ half) / 2
-    return np.asarray(gram - np.hstack([basis, half]) @ np.hstack([half, basis]).T)
+    def r_factor(self) -> Floats:
+        """The R factor of M, by Dask's tall-and-skinny QR."""
+        return tsqr.r_factor(self.blocks, products.residuals, self.model, self.imputer, np.float64, **self.by_feature)

@@ -1,13 +1,12 @@
-"""The leading spectrum of a residual matrix and of its permutation nulls, by the solver that the plan allows."""
+"""The leading spectrum of a residual matrix, by the solver that the plan allows."""
 
 import logging
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from ddecon.arrays import Floats
-from ddecon.engine.checkpoint import remembered
 from ddecon.engine.plan import Plan, krylov_width
 from ddecon.engine.residuals import Residuals
 from ddecon.engine.source import InMemory
@@ -33,7 +32,7 @@ class Decomposition:
         """The solver that gave the last answer."""
         self.known: Floats = np.empty(0)
         """The eigenvalues that `leading` has found."""
-        self._vectors: Floats = np.empty((len(residuals.basis), 0))
+        self._vectors: Floats = np.empty((residuals.model.samples, 0))
         self._tolerance = _TOLERANCE[residuals.blocks.dtype.itemsize]
         self._gram: Floats | None = None
         self._pairs: tuple[Floats, Floats] = (np.empty(0), np.empty((0, 0)))
@@ -41,7 +40,7 @@ class Decomposition:
 
     def values(self, count: int) -> Floats:
         """The leading eigenvalues. The randomized solver underestimates those in the noise, as for the nulls."""
-        if self.solver == "gram" and len(self.residuals.basis) > _SMALL:
+        if self.solver == "gram" and self.residuals.model.samples > _SMALL:
             # Eigenvalues in the noise are slow to converge, and a count needs few of their digits.
             return leading_values(self._gram_matrix().astype(np.float32), count).astype(float)
         if self.solver != "randomized":
@@ -50,31 +49,6 @@ class Decomposition:
         for _ in range(COUNT_PASSES):
             self._step(self._krylov)
         return self._krylov.values[:count]
-
-    def null_shares(self, count: int, permutations: Sequence[int], total: float) -> Floats:
-        """The leading eigenvalues of some nulls as shares of their sums. `total` is the sum for M itself."""
-        call = partial(self._null_shares, count, permutations, total)
-        return remembered("nulls", call, self.solver, count, list(permutations), total)
-
-    def _null_shares(self, count: int, permutations: Sequence[int], total: float) -> Floats:
-        samples = len(self.residuals.basis)
-        if self.solver != "randomized":
-            grams = self.residuals.null_grams(self.seed, permutations)
-            return np.array([leading_values(gram, count) / np.trace(gram, dtype=float) for gram in grams])
-        spaces = [self._space(count) for _ in permutations]
-        for _ in range(COUNT_PASSES):
-            if not spaces[0].exhausted:
-                products = self.residuals.null_times(self.seed, permutations, [space.block for space in spaces])
-                for space, product in zip(spaces, products, strict=True):
-                    space.absorb(product)
-        # A shuffled row is still centred, and is as likely to lie in one direction as in another.
-        kept = total * self.residuals.df / (samples - 1)
-        return np.array([space.values[:count] / kept for space in spaces])
-
-    def nulls_per_pass(self, count: int) -> int:
-        """How many nulls the memory plan lets one pass carry."""
-        samples = len(self.residuals.basis)
-        return self.plan.at_once(4 * samples * (samples if self.solver != "randomized" else count))
 
     def leading(self, count: int) -> tuple[Floats, Floats]:
         """The leading eigenvalues and their vectors, accurate as a subspace."""
@@ -94,7 +68,7 @@ class Decomposition:
         overlaps = (direction @ vectors) ** 2
         if overlaps.max() < 1 - overlaps.sum() and self.plan.solver != "randomized":
             self.solver = self.plan.solver
-            vectors = self._dense(self.residuals.df)[1]
+            vectors = self._dense(self.residuals.model.df)[1]
         return fix_signs(vectors)[:, best(vectors)[0]]
 
     def _gram_matrix(self) -> Floats:
@@ -103,15 +77,15 @@ class Decomposition:
         return self._gram
 
     @cached_property
-    def _triangle(self) -> Floats:
-        return self.residuals.triangle()
+    def _r_factor(self) -> Floats:
+        return self.residuals.r_factor()
 
     def _dense(self, count: int) -> tuple[Floats, Floats]:
         if len(self._pairs[0]) < count:
             if self.solver == "tsqr":
-                triangle = self._triangle
-                with threads_for(len(triangle)):
-                    self._pairs = squared_pairs(triangle, count)
+                r_factor = self._r_factor
+                with threads_for(len(r_factor)):
+                    self._pairs = squared_pairs(r_factor, count)
             else:
                 self._pairs = leading_pairs(self._gram_matrix(), count)
         return self._pairs[0][:count], self._pairs[1][:, :count]
@@ -166,7 +140,7 @@ class Decomposition:
         return min(int(gram / (reading + 2 * width)), MOST_PASSES)
 
     def _space(self, width: int) -> Krylov:
-        return Krylov(self.residuals.basis, width, self.seed)
+        return Krylov(self.residuals.model, width, self.seed)
 
     def _step(self, space: Krylov) -> None:
         if not space.exhausted:

@@ -1,6 +1,6 @@
-"""A matrix with its design, screened and regressed: what every method starts from."""
+"""A matrix with its design and the model of its samples, screened and regressed: what every method starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,49 +8,71 @@ import numpy as np
 import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
-from ddecon.engine.blocks import Blocks
+from ddecon.engine.blocks import BlockResult, Blocks
 from ddecon.engine.plan import Plan
 from ddecon.engine.residuals import Residuals
 from ddecon.engine.svd import Decomposition
-from ddecon.kernels.regression import regress
+from ddecon.kernels.samples import SampleModel
 from ddecon.prepare.design import Design
 from ddecon.prepare.screen import Status, screen
+
+#: Imputing from the design alone shrinks a sample's factor scores by its share of missing values. That matters
+#: where some sample lacks more than this share of the features.
+_MANY_MISSING = 0.1
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Every feature's least squares on an orthonormal basis: the design's, then any factors."""
+    """Every feature's least squares on a model's basis: the design's columns, then any factors."""
 
-    basis: Floats
+    model: SampleModel
     coef: Floats
     """Features × basis columns."""
     rss: Floats
     n: Ints
     df: Ints
-    gaps: Ints
+    mean: Floats
+    """With any missing values imputed."""
+    variation: Floats
+    """The sum of squares about the mean."""
+    information: Floats
+    """On the primary columns and the factors: 1 for a complete feature, 0 if one of them is not estimable."""
+    missing: Ints
     """By sample: how many features lack it."""
+    picked: Floats
+    """The values of the rows that were asked for."""
 
     @classmethod
-    def of(cls, blocks: Blocks, basis: Floats) -> "Regression":
-        """One pass over the matrix."""
-        gaps, found = blocks.map_reduce("regression", regress, basis, tile=blocks.tile(basis.shape[1]))
-        return cls(basis, gaps=gaps, **found)
+    def of(cls, blocks: Blocks, model: SampleModel, nuisance: int, pick: Bools | None = None) -> "Regression":
+        """One pass over the matrix. The first `nuisance` columns are not tested."""
+        columns = model.basis.shape[1]
+        by_feature: dict[str, Any] = {"pick": np.zeros(blocks.shape[0], bool) if pick is None else pick}
+        needs = {"tile": blocks.tile(columns), "row_bytes": 8 * (5 * model.samples + 3 * columns)}
+        missing, found = blocks.map_reduce("regression", _regress, model, columns - nuisance, **needs, **by_feature)
+        return cls(model, missing=missing, **found)
+
+    @property
+    def basis(self) -> Floats:
+        """Samples × columns."""
+        return self.model.basis
 
     @property
     def variance(self) -> Floats:
         """The noise variance of each feature."""
         return self.rss / np.maximum(self.df, 1)
 
-    @property
-    def whole(self) -> Bools:
-        """The features whose observed samples determine every coefficient."""
-        return np.asarray((self.df > 0) & (self.df == self.n - self.basis.shape[1]))
+    def restricted(self, columns: int, rotation: Floats) -> "Regression":
+        """The regression on the first columns and some orthonormal mixes of the rest. Exact for complete features."""
+        rest, kept = self.coef[:, columns:], self.coef[:, columns:] @ rotation
+        rss = self.rss + (np.vecdot(rest, rest) - np.vecdot(kept, kept)).clip(min=0)
+        df = np.where(self.df < 0, -1, self.df + rest.shape[1] - kept.shape[1])
+        model = replace(self.model, basis=np.hstack([self.basis[:, :columns], self.basis[:, columns:] @ rotation]))
+        return replace(self, model=model, coef=np.hstack([self.coef[:, :columns], kept]), rss=rss, df=df)
 
-    def first(self, columns: int) -> "Regression":
-        """The regression on the first columns alone. Exact where nothing is missing."""
-        dropped = self.coef[:, columns:]
-        rss, df = (self.rss + np.vecdot(dropped, dropped), np.where(self.df < 0, -1, self.df + dropped.shape[1]))
-        return Regression(self.basis[:, :columns], self.coef[:, :columns], rss, self.n, df, self.gaps)
+
+def _regress(block: Floats, model: SampleModel, tested: int, *, pick: Bools) -> BlockResult:
+    missing, found = model.regress(block, tested)
+    return missing, {**found, "picked": block[pick]}
 
 
 @dataclass(frozen=True)
@@ -60,14 +82,20 @@ class Cohort:
     y: xr.DataArray
     """Transformed, with the design's samples only."""
     design: Design
+    model: SampleModel
+    """Its basis is the design's."""
     blocks: Blocks
     plan: Plan
     seed: int
+    pick: Bools | None = None
+    """The features whose values the baseline keeps."""
+    imputer: SampleModel | None = None
+    """What predicts missing values for the decompositions, if it is more than the design."""
 
     @cached_property
     def baseline(self) -> Regression:
         """The regression on the design alone."""
-        return Regression.of(self.blocks, self.design.basis)
+        return Regression.of(self.blocks, self.model, self.design.nuisance, self.pick)
 
     @cached_property
     def status(self) -> Ints:
@@ -80,41 +108,52 @@ class Cohort:
         return np.asarray(self.status == Status.OK)
 
     @cached_property
-    def mean(self) -> Floats:
-        """Each feature's mean, with any gaps filled from the design."""
-        return np.asarray(self.baseline.coef[:, 0] * self.design.basis[0, 0])
+    def incomplete(self) -> Bools:
+        """The features with missing or infinite values."""
+        return np.asarray((self.baseline.n < self.model.samples) | (self.baseline.df < 0))
+
+    @property
+    def many_missing(self) -> bool:
+        """Whether missing values are common enough to be imputed from the factors as well as the design."""
+        return bool(self.baseline.missing.max() > _MANY_MISSING * self.usable.sum())
+
+    @property
+    def is_counts(self) -> bool:
+        """Whether the values are log counts per million."""
+        return self.y.attrs.get("transform") == "logcpm"
 
     @property
     def most_factors(self) -> int:
         """The largest count that leaves a degree of freedom, and features to regress over."""
-        samples, columns = self.design.basis.shape
-        return max(0, min(samples - columns - 1, int(self.usable.sum()) - 2))
+        return max(0, min(self.model.df - 1, int(self.usable.sum()) - 2))
 
     def screened(self, regression: Regression) -> Ints:
         """Each feature's `Status` under some regression."""
         low = self.y["low_count"].to_numpy().astype(bool) if "low_count" in self.y.coords else None
-        return screen(regression.coef, regression.rss, regression.n, regression.df, self.blocks.dtype, low)
+        sums = (regression.mean, regression.variation, regression.rss)
+        return screen(*sums, regression.n, regression.df, self.blocks.dtype, low)
 
     def testable(self, regression: Regression) -> Bools:
         """The usable features that still have noise and degrees of freedom under some regression."""
         return np.asarray(self.usable & (self.screened(regression) == Status.OK))
 
     def regress(self, factors: Floats) -> Regression:
-        """The regression on the design and on orthonormal factors that are orthogonal to it."""
+        """The regression on the design and on orthonormal factors from the space of its residuals."""
         if not factors.shape[1]:
             return self.baseline
-        return Regression.of(self.blocks, np.hstack([self.design.basis, factors]))
+        return Regression.of(self.blocks, self.model.extended(factors), self.design.nuisance)
 
-    def weights(self, standardised: bool) -> Floats:
+    def feature_weights(self, standardised: bool) -> Floats:
         """One for each usable feature, or what brings its residuals to unit variance."""
         if not standardised:
             return self.usable.astype(float)
         return np.divide(1, self.baseline.variance, out=np.zeros(len(self.usable)), where=self.usable)
 
-    def decompose(self, weight: Floats, *, centred_only: bool = False, fill: Any = None) -> Decomposition:
+    def decompose(
+        self, weight: Floats, *, centred_only: bool = False, imputer: SampleModel | None = None
+    ) -> Decomposition:
         """The weighted residuals from the design, or from the mean alone, ready to be decomposed."""
-        basis, baseline = self.design.basis, self.baseline
-        broken = (baseline.n < len(basis)) | (baseline.df < 0)
-        removed = basis[:, :1] if centred_only else basis
-        residuals = Residuals(self.blocks, removed, weight * self.usable, broken, basis if fill is None else fill)
+        model = self.model.mean_only() if centred_only else self.model
+        imputer = imputer or self.imputer or self.model
+        residuals = Residuals(self.blocks, model, weight * self.usable, self.incomplete, imputer)
         return Decomposition(residuals, self.plan, self.seed)

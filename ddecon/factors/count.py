@@ -12,25 +12,23 @@ from ddecon.engine.tasks import threads_for
 from ddecon.errors import InputError
 from ddecon.factors.permutation import count_by_permutation
 from ddecon.factors.problem import Problem
+from ddecon.factors.setup import plan_cohort
 from ddecon.kernels import spectrum
 from ddecon.kernels.eigen import leading_values
+from ddecon.options.fit import ModelOptions
 
 #: Up to this many components, a whole spectrum costs no more than a part of it.
 _SHORT_SPECTRUM = 150
 #: The part of the scree plot that the rules of shape look at.
 _SCREE = 100
 _AGAINST_NOISE = ("permutation", "deterministic")
-#: A component left in the data moves the variance of null z scores by its share times a χ². This much matters.
-_TOWERING = 0.04
-#: With fewer features, their unequal noise alone makes components tower.
-_FEWEST_FEATURES = 100
 
 
 @dataclass(frozen=True)
 class Count:
     """A number of factors, with the evidence."""
 
-    factors: int
+    n_factors: int
     shares: Floats
     """The leading eigenvalues of the residuals, as shares of their sum."""
     nulls: Floats = field(default_factory=lambda: np.empty((0, 0)))
@@ -43,66 +41,48 @@ def count_with(problem: Problem, estimator: str) -> Count:
     if not most:
         return Count(0, np.empty(0))
     found = ESTIMATORS[estimator](problem)
-    shares, factors = found.shares, min(found.factors, most)
-    while problem.standardised and estimator in _AGAINST_NOISE and factors < most:
-        if factors == len(shares):
-            shares = _shares(problem, min(2 * factors, most + 1))
-        if not _overshadowed(problem, shares, factors):
+    shares, n_factors = found.shares, min(found.n_factors, most)
+    while problem.standardised and estimator in _AGAINST_NOISE and n_factors < most:
+        if n_factors == len(shares):
+            shares = _shares(problem, min(2 * n_factors, most + 1))
+        if not spectrum.masked(shares, n_factors, problem.cohort.model.df, int(problem.cohort.usable.sum())):
             break
-        factors += 1
-    return Count(factors, shares[: max(len(found.shares), factors + 1)], found.nulls)
+        n_factors += 1
+    return Count(n_factors, shares[: max(len(found.shares), n_factors + 1)], found.nulls)
 
 
 def permutation_count(values: Floats, seed: int = 0) -> int:
     """The permutation count for a features × samples array, with each feature centred and standardised."""
-    from ddecon.factors.setup import open_cohort
-
     with blas_threads(1):
-        cohort = open_cohort(xr.DataArray(values, dims=("feature", "sample")), None, transform="none", seed=seed)
-        problem = Problem(cohort, standardised=True, moderated=False)
-        return min(_permutation(problem).factors, cohort.most_factors) if cohort.most_factors else 0
-
-
-def squares(problem: Problem) -> Floats:
-    """Each feature's weighted residual sum of squares."""
-    return problem.decomposition.residuals.weight * problem.cohort.baseline.rss
+        y = xr.DataArray(values, dims=("feature", "sample"))
+        cohort = plan_cohort(y, ModelOptions(method="pca", seed=seed), None)
+        problem = Problem(cohort, standardised=True)
+        return min(_permutation(problem).n_factors, cohort.most_factors) if cohort.most_factors else 0
 
 
 def _shares(problem: Problem, components: int) -> Floats:
-    return np.asarray(problem.decomposition.values(components) / squares(problem).sum())
-
-
-def _overshadowed(problem: Problem, shares: Floats, counted: int) -> bool:
-    """Whether the next component towers over what the counted ones leave.
-
-    A null spreads the whole variance over all components, so one dominant factor lifts it above every other.
-    """
-    left = 1 - shares[:counted].sum()
-    df, features = problem.decomposition.residuals.df - counted, problem.cohort.usable.sum() - counted
-    edge = (1 + np.sqrt(df / features)) ** 2 / df
-    enough = counted and features >= _FEWEST_FEATURES
-    return bool(enough and left > 1e-4 and shares[counted] / left > max(edge + _TOWERING, 1.5 * edge))
+    return np.asarray(problem.decomposition.values(components) / problem.squares.sum())
 
 
 def _past_the_edge(problem: Problem, count: Callable[[Floats, float], Count]) -> Count:
     """Count on ever more of the spectrum, until it reaches into the noise and the count ends before it does."""
-    sums, most = squares(problem), problem.cohort.most_factors + 1
-    edge = spectrum.noise_edge(sums, problem.decomposition.residuals.df) / sums.sum()
+    sums, most = problem.squares, problem.cohort.most_factors + 1
+    edge = spectrum.noise_edge(sums, problem.cohort.model.df) / sums.sum()
     dense = problem.decomposition.solver != "randomized"
     components = most if most <= (_SHORT_SPECTRUM if dense else 64) else 16
     while True:
         shares = _shares(problem, components)
         if components == most or shares[-1] < edge:
             found = count(shares, edge)
-            if components == most or found.factors < components:
+            if components == most or found.n_factors < components:
                 return found
         components = min(most, components * (4 if dense else 2))
 
 
 def _permutation(problem: Problem) -> Count:
     def count(shares: Floats, _: float) -> Count:
-        factors, nulls = count_by_permutation(problem.decomposition, shares, squares(problem).sum())
-        return Count(factors, shares, nulls)
+        n_factors, nulls = count_by_permutation(problem.decomposition, shares, problem.squares.sum())
+        return Count(n_factors, shares, nulls)
 
     return _past_the_edge(problem, count)
 
@@ -124,15 +104,15 @@ def _leek(problem: Problem) -> Count:
     if problem.decomposition.solver == "randomized":
         raise InputError("The leek count needs whole spectra, which the randomized solver does not give.")
     tenth = np.cumsum(cohort.usable) * 10 / cohort.usable.sum()
-    gram, spectra, sizes = np.zeros((len(residuals.basis),) * 2), [], []
+    gram, spectra, sizes = np.zeros((cohort.model.samples,) * 2), [], []
     dtype = np.float32 if problem.standardised else np.float64  # unequal features can span many digits
     for part in range(10):
         gram += cohort.decompose(residuals.weight * (np.ceil(tenth) == part + 1)).residuals.gram(np.float64)
         with threads_for(len(gram)):
-            spectra.append(leading_values(gram.astype(dtype), residuals.df))
+            spectra.append(leading_values(gram.astype(dtype), cohort.model.df))
         sizes.append(max(1, np.sum(cohort.usable & (tenth <= part + 1))))
-    factors = spectrum.leek(np.array(spectra), np.array(sizes), len(residuals.basis))
-    return Count(factors, spectra[-1].astype(float) / spectra[-1].sum(dtype=float))
+    n_factors = spectrum.leek(np.array(spectra), np.array(sizes), cohort.model.samples)
+    return Count(n_factors, spectra[-1].astype(float) / spectra[-1].sum(dtype=float))
 
 
 ESTIMATORS: dict[str, Callable[[Problem], Count]] = {

@@ -1,64 +1,195 @@
 """The test that all methods share. It equals a refit of each feature on the design and the factors."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import fdtrc
+from scipy.special import chdtri, fdtrc
 
-from ddecon.arrays import Bools, Floats
-from ddecon.engine.blocks import BlockResult
+from ddecon.arrays import Bools, Floats, Ints
 from ddecon.factors.problem import Problem, Solution
+from ddecon.kernels.count_weights import CountWeights
 from ddecon.kernels.multitest import adjust_pvalues
-from ddecon.kernels.regression import regress
+from ddecon.kernels.refit import Arrays, Refit, refit
+from ddecon.kernels.robust import null_sd
+from ddecon.kernels.sandwich import Sandwich, variance_multipliers
 from ddecon.kernels.tails import two_sided
 from ddecon.prepare.screen import Status
 
+#: Factors too weak to be counted leave the median-based SD of all scores below the first of these. Past the
+#: second, so many features respond that their SD says nothing about the null, and nothing is widened.
+_WIDESPREAD = (1.2, 1.35)
+#: Fewer features than this say nothing about the SD of the null scores.
+_FEWEST_FEATURES = 100
 
-def feature_tests(problem: Problem, solution: Solution) -> dict[str, NDArray[Any]]:
-    """Effects, errors and p-values by feature and term, a joint test of several primary columns, and statuses."""
+
+@dataclass(frozen=True)
+class Tests:
+    """One regression's tests. Arrays are features × terms, or by feature for the joint test of the primary columns."""
+
+    beta: Floats
+    se: Floats
+    df: Floats
+    F: Floats
+    joint_df: Floats
+    primary: int
+    status: Ints
+    widening: float
+    """What the errors were multiplied by, to allow for factors too weak to count."""
+
+    @cached_property
+    def t(self) -> Floats:
+        """beta / se."""
+        return self.beta / self.se
+
+    @cached_property
+    def pvalue(self) -> Floats:
+        """Two-sided."""
+        return two_sided(self.t, self.df)
+
+    @cached_property
+    def padj(self) -> Floats:
+        """Benjamini-Hochberg, within each term."""
+        adjusted = np.empty_like(self.pvalue)
+        for term, pvalues in enumerate(self.pvalue.T):
+            adjusted[:, term] = adjust_pvalues(pvalues)
+        return adjusted
+
+    @cached_property
+    def F_pvalue(self) -> Floats:
+        """Of the joint test."""
+        return np.asarray(fdtrc(self.primary, np.minimum(self.joint_df, 1e12), self.F))
+
+    @cached_property
+    def F_padj(self) -> Floats:
+        """Benjamini-Hochberg."""
+        return adjust_pvalues(self.F_pvalue)
+
+
+def feature_tests(problem: Problem, solution: Solution, adjustments: list[Bools], direct: Bools) -> list[Tests]:
+    """The tests that adjust for each of some sets of factors, from at most one pass. Equal sets share their tests.
+
+    `direct` is the set of the direct effect, whose errors a robust solution widens.
+    """
+    unique = {chosen.tobytes(): chosen for chosen in adjustments}
+    solutions = [_restricted(problem, solution, chosen) for chosen in unique.values()]
+    refits = [_refit(problem, own) for own in solutions]
+    widened = [solution.robust and any(chosen) and np.array_equal(chosen, direct) for chosen in unique.values()]
+    each = zip(solutions, refits, _refitted(problem, refits), widened, strict=True)
+    tests = dict(zip(unique, (_tests(problem, *arguments) for arguments in each), strict=True))
+    return [tests[chosen.tobytes()] for chosen in adjustments]
+
+
+def _restricted(problem: Problem, solution: Solution, chosen: Bools) -> Solution:
+    if chosen.any() or not solution.n_factors:
+        return solution.adjusting_for(chosen)
+    return Solution(problem.cohort.baseline, solution.confounding[:, :0])
+
+
+def _refit(problem: Problem, solution: Solution) -> Refit:
+    """The terms as contrasts in the regression's basis, where B̂ = B* − AΨ, and what else their tests need."""
     cohort, regression = problem.cohort, solution.regression
     design = cohort.design
-    contrasts = design.terms.to_numpy() @ np.hstack([np.eye(len(solution.lean)), -solution.lean])[design.nuisance :]
-    status = np.where(cohort.usable, cohort.screened(regression), cohort.status)
-    ok = status == Status.OK
-    variance, df = (np.where(ok, values, np.nan) for values in solution.noise or problem.noise(regression))
-    beta = regression.coef @ contrasts.T
-    unit, joint = _unit_errors(beta, contrasts @ contrasts.T, design.primary)
-    if len(contrasts) and (gappy := ok & (regression.n < len(design.basis))).any():
-        _, found = cohort.blocks.map_reduce("missing values", _covariances, regression.basis, contrasts, gappy=gappy)
-        unit[gappy], joint[gappy] = _unit_errors(beta[gappy], found["covariance"], design.primary)
-        status[ok & np.isnan(unit).any(axis=1)] = Status.NOT_ESTIMABLE
-    se = unit * np.sqrt(variance)[:, None]
-    beta[np.isnan(se)] = np.nan
-    t = beta / se
-    pvalue = two_sided(t, df[:, None])
-    padj = np.array([adjust_pvalues(column) for column in pvalue.T]).reshape(pvalue.shape[::-1]).T
-    tests = {"beta": beta, "se": se, "t": t, "pvalue": pvalue, "padj": padj, "df": df, "status": status}
-    if design.primary > 1:
-        f = joint / variance / design.primary
-        joint_p = fdtrc(design.primary, np.minimum(df, 1e12), f)
-        tests |= {"F": f, "F_pvalue": joint_p, "F_padj": adjust_pvalues(joint_p)}
-    return tests
+    corrected = np.hstack([np.eye(len(solution.confounding)), -solution.confounding])
+    contrasts = design.terms.to_numpy() @ corrected[design.nuisance :]
+    reml = design.random is not None and not problem.moderated
+    sandwich = weights = None
+    # Under moderation, a random intercept's variance ratio is shared, and the sandwich gives each feature its own.
+    if design.primary and not reml and (problem.robust_errors or design.random):
+        joint = [contrasts[: design.primary]] if design.primary > 1 else []
+        sandwich = Sandwich.of(regression.model, [*contrasts[:, None], *joint])
+    if design.primary and problem.count_weights:
+        used, libraries = cohort.testable(regression), cohort.y["library_size"].to_numpy()
+        noise = regression.variance[used], regression.df[used].astype(float)
+        weights = CountWeights.of(regression.mean[used], *noise, libraries, cohort.model.weights)
+    return Refit(regression.model, contrasts, design.primary, weights, reml, sandwich)
 
 
-def unadjusted_t(problem: Problem) -> Floats:
-    """The t statistics without factors, for comparison. Gaps are allowed for by their number alone."""
+def _refitted(problem: Problem, refits: list[Refit]) -> list[Arrays]:
+    """What the pass finds for each regression, if one is needed."""
+    cohort, first = problem.cohort, refits[0]
+    if not first.primary or not (first.every_row or first.sandwich or np.any(cohort.usable & cohort.incomplete)):
+        return [{} for _ in refits]
+    columns = max(spec.model.basis.shape[1] for spec in refits)
+    arguments: dict[str, Any] = {
+        "tile": cohort.blocks.tile(columns),
+        "row_bytes": 8 * (8 * cohort.model.samples + len(refits) * (4 * len(first.contrasts) + columns)),
+        "usable": cohort.usable,
+        "incomplete": cohort.incomplete,
+    }
+    _, found = cohort.blocks.map_reduce("tests", refit, cohort.model, refits, **arguments)
+    arrays: list[Arrays] = [{} for _ in refits]
+    for key, values in found.items():
+        number, name = key.split()
+        arrays[int(number)][name] = values
+    return arrays
+
+
+def _estimates(problem: Problem, solution: Solution, spec: Refit, own_fits: Arrays) -> Arrays:
+    """The arrays of `refit` for every feature: from the regression, unless a feature has a fit of its own."""
+    cohort, regression = problem.cohort, solution.regression
+    beta, covariance = regression.coef @ spec.contrasts.T, spec.contrasts @ spec.contrasts.T
+    unit_sd = np.sqrt(np.diag(covariance))
+    z = (beta / unit_sd)[:, : spec.primary]
+    correlation = (covariance / np.outer(unit_sd, unit_sd))[: spec.primary, : spec.primary]
+    estimates = {
+        "beta": beta,
+        "unit_variance": np.tile(unit_sd**2, (len(beta), 1)),
+        "wald": np.vecdot(z @ np.linalg.inv(correlation), z),
+        "rss": regression.rss.copy(),
+        "df": regression.df.astype(float),
+    }
+    own = cohort.usable if spec.every_row else cohort.usable & cohort.incomplete
+    for name, values in own_fits.items():
+        rows = cohort.usable if name == "ratio" else own
+        estimates.setdefault(name, np.full((len(beta), *values.shape[1:]), np.nan))[rows] = values
+    return estimates
+
+
+def _tests(problem: Problem, solution: Solution, spec: Refit, own_fits: Arrays, widened: bool) -> Tests:
     cohort = problem.cohort
-    terms, baseline = cohort.design.terms.to_numpy(), cohort.baseline
-    variance = np.where(cohort.usable, baseline.variance * len(baseline.basis) / baseline.n.clip(1), np.nan)
-    beta = baseline.coef[:, cohort.design.nuisance :] @ terms.T
-    return np.asarray(beta / np.linalg.norm(terms, axis=1) / np.sqrt(variance)[:, None])
+    found = _estimates(problem, solution, spec, own_fits)
+    status = np.where(cohort.usable, cohort.screened(solution.regression), cohort.status)
+    status[(status == Status.OK) & (found["df"] < 1)] = Status.TOO_FEW_SAMPLES
+    tested = status == Status.OK
+    variance, df = problem.noise(found["rss"] / found["df"].clip(min=1), found["df"], tested)
+    if solution.normal:
+        df[tested] = np.inf
+    variance *= solution.inflation
+    beta, term_variance = found["beta"], found["unit_variance"] * variance[:, None]
+    f = found["wald"] / variance / max(spec.primary, 1)
+    if spec.sandwich and tested.any():
+        statistics = np.column_stack([beta / np.sqrt(term_variance), np.sqrt(spec.primary * f)])
+        multipliers = _multipliers(spec, found["ratio"], statistics, found["df"][tested], df[tested])
+        term_variance *= multipliers[:, : beta.shape[1]]
+        f /= multipliers[:, -1 if spec.primary > 1 else 0]
+    term_df = np.where(np.isnan(term_variance), np.nan, found.get("term_df", df[:, None]))
+    joint_df = np.where(tested, found.get("joint_df", df), np.nan)
+    widening = _widening(f, joint_df, spec.primary) if widened else 1.0
+    status[tested & np.isnan(term_variance).any(axis=1)] = Status.NOT_ESTIMABLE
+    se = np.sqrt(term_variance) * widening
+    beta[np.isnan(se)] = np.nan
+    return Tests(beta, se, term_df, f / widening**2, joint_df, spec.primary, status, widening)
 
 
-def _unit_errors(beta: Floats, covariance: Floats, primary: int) -> tuple[Floats, Floats]:
-    """Standard errors and the primary columns' Wald statistic for unit noise. `covariance` may be by feature."""
-    unit = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
-    scale, z = unit[..., :primary], (beta / unit)[:, :primary]
-    correlation = covariance[..., :primary, :primary] / scale[..., None] / scale[..., None, :]
-    precision = np.linalg.inv(np.where(np.isnan(correlation), np.eye(primary), correlation))
-    return unit * np.ones_like(beta), np.einsum("...i,...ij,...j->...", z, precision, z)
+def _multipliers(spec: Refit, ratio: Floats, statistics: Floats, residual_df: Floats, df: Floats) -> Floats:
+    """Features × the sandwich's tests: what multiplies each variance to allow for unequal noise."""
+    assert spec.sandwich
+    typical_df, test_df = float(np.median(residual_df)), min(float(np.median(df)), 1e6)
+    own_df = spec.sandwich.df * typical_df / spec.model.df  # missing values take their share of both
+    each = zip(ratio.T, own_df, statistics.T, strict=False)
+    return np.column_stack([variance_multipliers(r, own, typical_df, t, test_df) for r, own, t in each])
 
 
-def _covariances(block: Floats, basis: Floats, contrasts: Floats, gappy: Bools) -> BlockResult:
-    return None, {"covariance": regress(block[gappy], basis, contrasts)[1]["covariance"]}
+def _widening(f: Floats, df: Floats, columns: int) -> float:
+    """The SD of the null scores, but at least 1, from the F statistics."""
+    known = np.isfinite(f)
+    if known.sum() < _FEWEST_FEATURES:
+        return 1.0
+    f, df = f[known], df[known]
+    chi_squared = (df + columns / 2 - 1) * np.log1p(columns * f / df)  # Bartlett's approximation
+    overall_sd = np.sqrt(np.median(chi_squared) / chdtri(columns, 0.5))
+    # A smaller excess than the estimate's own error cannot be ruled out.
+    excess = max(null_sd(chi_squared, columns) - 1, len(f) ** -0.5)
+    return float(1 + excess * np.interp(overall_sd, _WIDESPREAD, (1, 0)))

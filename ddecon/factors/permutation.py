@@ -1,13 +1,19 @@
 """The factor count by permutation (Buja and Eyuboglu 1992), with no more permutations than can change it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
 
 from ddecon.arrays import Floats
-from ddecon.engine.svd import Decomposition
+from ddecon.engine.checkpoint import remembered
+from ddecon.engine.residuals import Residuals
+from ddecon.engine.svd import COUNT_PASSES, Decomposition
+from ddecon.kernels import products
+from ddecon.kernels.eigen import Krylov, leading_values
 
 PERMUTATIONS = 20
 #: A component counts while at most this many nulls reach it, which is p ≤ 0.1.
@@ -22,15 +28,17 @@ def count_by_permutation(decomposition: Decomposition, observed: Floats, total: 
 
     The nulls are weighed in their own order, so the count does not depend on how many a pass carries.
     """
+    samples = decomposition.residuals.model.samples
+    null_bytes = 4 * samples * (len(observed) if decomposition.solver == "randomized" else samples)
+    passes = null_passes(decomposition.plan.at_once(null_bytes))
     nulls = np.empty((0, len(observed)))
-    passes = null_passes(decomposition.nulls_per_pass(len(observed)))
-    for null in chain.from_iterable(decomposition.null_shares(len(observed), own, total) for own in passes):
+    for null in chain.from_iterable(null_shares(decomposition, len(observed), own, total) for own in passes):
         nulls = np.vstack([nulls, null])
         reached = (nulls >= observed).sum(axis=0)
-        count = int(np.argmax(np.append(reached > _ALLOWED, True)))
-        if len(nulls) >= FEWEST_NULLS and _settled(observed[:count], nulls[:, :count]):
+        n_factors = int(np.argmax(np.append(reached > _ALLOWED, True)))
+        if len(nulls) >= FEWEST_NULLS and _settled(observed[:n_factors], nulls[:, :n_factors]):
             break
-    return count, nulls
+    return n_factors, nulls
 
 
 def null_passes(most: int) -> Iterator[range]:
@@ -42,10 +50,57 @@ def null_passes(most: int) -> Iterator[range]:
         done = stop
 
 
+def null_shares(decomposition: Decomposition, components: int, permutations: Sequence[int], total: float) -> Floats:
+    """The leading eigenvalues of some nulls, as shares of their sums. `total` is that sum for the data.
+
+    A null is the residual matrix with each row shuffled and residualised again.
+    """
+    residuals, seed = decomposition.residuals, decomposition.seed
+    if decomposition.solver == "randomized":
+        compute = partial(_ritz_shares, residuals, seed, components, permutations, total)
+    else:
+        compute = partial(_exact_shares, residuals, seed, components, permutations)
+    return remembered("nulls", compute, decomposition.solver, components, list(permutations), total)
+
+
+def _exact_shares(residuals: Residuals, seed: int, components: int, permutations: Sequence[int]) -> Floats:
+    model = residuals.model
+    shared = (model, residuals.imputer, seed, permutations)
+    size = 4 * len(permutations) * model.samples**2
+    grams, _ = residuals.blocks.map_reduce(
+        "permutations", products.null_grams, *shared, sum_bytes=size, **_numbered(residuals)
+    )
+    projected = (model.project(model.project(gram).T) for gram in grams)
+    return np.array([leading_values(gram, components) / np.trace(gram, dtype=float) for gram in projected])
+
+
+def _ritz_shares(residuals: Residuals, seed: int, components: int, permutations: Sequence[int], total: float) -> Floats:
+    """Ritz values after as many passes as the data's had, so that both fall equally short."""
+    model, blocks = residuals.model, residuals.blocks
+    spaces = [Krylov(model, components, seed) for _ in permutations]
+    for _ in range(COUNT_PASSES):
+        if spaces[0].exhausted:
+            break
+        rows = np.array([space.block.T for space in spaces], np.float32, order="C")
+        shared = (model, residuals.imputer, seed, permutations, rows)
+        needs = {"tile": blocks.tile(rows.shape[1]), "sum_bytes": rows.nbytes}
+        sums, _ = blocks.map_reduce("permutations", products.null_times, *shared, **needs, **_numbered(residuals))
+        for space, product in zip(spaces, sums, strict=True):
+            space.absorb(product.T.astype(np.float64))
+    # A shuffled row is still centred, and is as likely to lie in one direction as in another.
+    kept = total * model.df / (model.samples - 1)
+    return np.array([space.values[:components] / kept for space in spaces])
+
+
+def _numbered(residuals: Residuals) -> dict[str, Any]:
+    """Only the features in use are numbered, so that one left out changes no other's shuffle."""
+    return {**residuals.by_feature, "number": np.cumsum(residuals.weight > 0, dtype=np.uint32)}
+
+
 def _settled(observed: Floats, nulls: Floats) -> bool:
     """Whether each component is beyond the reach of the remaining nulls, by their number or by its distance."""
     done = len(nulls)
     too_few_left = (nulls >= observed).sum(axis=0) + PERMUTATIONS - done <= _ALLOWED
-    spread = nulls.std(axis=0, ddof=1) * np.sqrt(1 + 1 / done) + 1e-300
-    too_far = stdtr(done - 1, (nulls.mean(axis=0) - observed) / spread) < _SAFE
+    prediction_sd = nulls.std(axis=0, ddof=1) * np.sqrt(1 + 1 / done) + 1e-300
+    too_far = stdtr(done - 1, (nulls.mean(axis=0) - observed) / prediction_sd) < _SAFE
     return bool((too_few_left | too_far).all())

@@ -1,38 +1,63 @@
 """What a method is given, and what it hands to the shared test."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ddecon.arrays import Bools, Floats
+from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.context import stage
 from ddecon.engine.svd import Decomposition
 from ddecon.errors import InputError
 from ddecon.factors.cohort import Cohort, Regression
 from ddecon.kernels.moderation import moderate
-from ddecon.kernels.regression import project_out
 
-#: Filling gaps from the design alone shrinks a sample's factor scores by its share of gaps. Where some sample
-#: lacks more than this share of the features, gaps are filled again from the factors.
-_MANY_GAPS = 0.1
-_REFILLS = 3
+#: Where many values are missing, they are imputed again from the factors this many times.
+_IMPUTATIONS = 3
+#: The confounding is estimated from at least this many features for each factor, or else from most of them.
+_FEATURES_PER_FACTOR = 10
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The factors are Γ̂ = (U + Q · lean) · mixing, where `regression.basis` is [Q, U]."""
+    """The whitened factors are Γ̂ = (U + Q · confounding) · mixing, where `regression.basis` is [Q, U]."""
 
     regression: Regression
-    lean: Floats
-    """Design columns × factors, in the coordinates of the design's orthonormal basis Q."""
+    confounding: Floats
+    """A, design columns × factors: how the factors follow the design, in the coordinates of its basis Q."""
     mixing: Floats | None = None
-    noise: tuple[Floats, Floats] | None = None
-    """Each feature's variance and degrees of freedom, where they are not those of `Problem.noise`."""
+    factors: Floats | None = None
+    """Samples × factors on the scale of the values, where the method found them as such."""
+    inflation: Floats | float = 1.0
+    """What multiplies each feature's variance."""
+    normal: bool = False
+    """Whether statistics are referred to the normal distribution, and not to Student's."""
+    robust: bool = False
+    """Whether features that respond cannot sway A. The errors are then widened to the spread of the null scores, and
+    the total effect may adjust for the factors that A shows to be unrelated to the primary terms."""
     weight: Floats | None = None
     """Each feature's weight in the factors, where it is not that of `Problem.decomposition`."""
     details: dict[str, Any] = field(default_factory=dict)
+    """Attributes for the result."""
+
+    @property
+    def n_factors(self) -> int:
+        """How many factors there are."""
+        return int(self.confounding.shape[1])
+
+    @property
+    def directions(self) -> Floats:
+        """Each factor's part in the residual space, as a column of weights on U."""
+        return np.eye(self.n_factors) if self.mixing is None else self.mixing
+
+    def adjusting_for(self, chosen: Bools) -> "Solution":
+        """The solution with some of the factors only. The variance of the others stays in the residuals."""
+        if chosen.all():
+            return self
+        rotation, mixing = np.linalg.qr(self.directions[:, chosen])
+        regression = self.regression.restricted(len(self.confounding), rotation)
+        return replace(self, regression=regression, confounding=self.confounding @ rotation, mixing=mixing)
 
 
 @dataclass
@@ -41,19 +66,28 @@ class Problem:
 
     cohort: Cohort
     standardised: bool
-    moderated: bool
+    moderated: bool = False
+    robust_errors: bool = False
+    count_weights: bool = False
+    """Whether each count gets a weight of its own in the tests."""
     controls: Bools | None = None
     _largest: Regression | None = None
 
     @cached_property
     def decomposition(self) -> Decomposition:
         """Of the residuals from the design."""
-        return self.cohort.decompose(self.cohort.weights(self.standardised))
+        return self.cohort.decompose(self.cohort.feature_weights(self.standardised))
 
     @cached_property
     def components(self) -> Decomposition:
         """Of the centred matrix."""
-        return self.cohort.decompose(self.cohort.weights(self.standardised), centred_only=True)
+        return self.cohort.decompose(self.cohort.feature_weights(self.standardised), centred_only=True)
+
+    @cached_property
+    def squares(self) -> Floats:
+        """Each feature's sum of squares in `decomposition`."""
+        residuals = self.decomposition.residuals
+        return residuals.squares() if self.cohort.imputer else residuals.weight * self.cohort.baseline.rss
 
     @property
     def solver(self) -> str:
@@ -61,54 +95,69 @@ class Problem:
         used = vars(self).get("components") or vars(self).get("decomposition")
         return used.solver if used else "none"
 
-    def leading(self, decomposition: Decomposition, count: int) -> Floats:
+    def leading(self, decomposition: Decomposition, n_factors: int) -> Floats:
         """The leading vectors of a decomposition, which must have so many."""
         with stage("decomposition"):
-            values, vectors = decomposition.leading(count)
+            values, vectors = decomposition.leading(n_factors)
         floor = np.finfo(float).eps * (1e-6 if decomposition.solver == "tsqr" else 8)
-        if (rank := int(np.sum(values > floor * values[:1]))) < count:
+        rank = int(np.sum(values > floor * values[:1]))
+        if rank < n_factors:
             raise InputError(
-                f"The residuals have rank {rank}, so {count} factors cannot be found. "
+                f"The residuals have rank {rank}, so {n_factors} factors cannot be found. "
                 f"The largest possible count is {max(0, rank - 1)}."
             )
         return vectors
 
-    def projection(self, count: int) -> Regression:
-        """Every feature regressed on the design and the `count` leading residual vectors."""
+    def projection(self, n_factors: int) -> Regression:
+        """Every feature regressed on the design and the leading residual vectors."""
         cohort = self.cohort
-        columns, gaps = cohort.design.basis.shape[1] + count, cohort.baseline.gaps
-        if not count:
+        if not n_factors:
             return cohort.baseline
-        if self._largest and self._largest.basis.shape[1] >= columns and not gaps.any():
-            return self._largest.first(columns)
-        decomposition = self.decomposition
-        for _ in range(1 + _REFILLS * int(gaps.max() > _MANY_GAPS * cohort.usable.sum())):
-            vectors = self.leading(decomposition, count)
-            fill = np.hstack([cohort.design.basis, vectors])
-            decomposition = cohort.decompose(decomposition.residuals.weight, fill=fill)
+        columns = cohort.model.basis.shape[1]
+        known = self._largest.basis.shape[1] - columns if self._largest else 0
+        if self._largest and known >= n_factors and not cohort.baseline.missing.any():
+            return self._largest.restricted(columns, np.eye(known, n_factors))
+        vectors = self.leading(self.decomposition, n_factors)
+        for _ in range(_IMPUTATIONS if cohort.many_missing else 0):
+            imputed = cohort.decompose(self.decomposition.residuals.weight, imputer=cohort.model.extended(vectors))
+            vectors = self.leading(imputed, n_factors)
         with stage("projection"):
             self._largest = cohort.regress(vectors)
         return self._largest
 
     def given(self, factors: Floats, weight: Floats | None = None) -> Solution:
-        """The solution for a method that supplies Γ̂ itself, as unit columns. Redundant ones are left out."""
-        basis = self.cohort.design.basis
-        outside = project_out(project_out(factors, basis), basis)
-        kept = np.abs(np.diag(np.linalg.qr(outside, "r"))) > 1e-7
+        """The solution for a method that supplies Γ̂ itself, on the scale of the values. Redundant ones are left out."""
+        model = self.cohort.model
+        whitened = model.whiten(factors.T).T
+        outside = model.project(model.project(whitened))
+        kept = np.abs(np.diag(np.linalg.qr(outside, "r"))) > 1e-7 * np.linalg.norm(factors, axis=0)
         vectors, mixing = np.linalg.qr(outside[:, kept])
         with stage("projection"):
             regression = self.cohort.regress(vectors)
-        return Solution(regression, basis.T @ factors[:, kept] @ np.linalg.inv(mixing), mixing, weight=weight)
+        confounding = model.basis.T @ whitened[:, kept] @ np.linalg.inv(mixing)
+        return Solution(regression, confounding, mixing, factors[:, kept], weight=weight)
+
+    def unwhitened(self, decomposition: Decomposition, vectors: Floats) -> Floats:
+        """A decomposition's vectors on the scale of the values."""
+        return decomposition.residuals.model.unwhiten(vectors.T).T
 
     def informative(self, regression: Regression) -> Bools:
-        """The features that can say how the factors lean on the design."""
-        return self.cohort.testable(regression) & regression.whole
+        """The features that can say how the factors follow the design: those whose primary terms are estimable."""
+        used = self.cohort.testable(regression) & (regression.information > 0)
+        n_factors = regression.basis.shape[1] - self.cohort.model.basis.shape[1]
+        needed = min(_FEATURES_PER_FACTOR * n_factors, self.cohort.usable.sum() // 2)
+        if n_factors and used.sum() < max(needed, n_factors + 1):
+            raise InputError(
+                f"Only {used.sum():,} of {self.cohort.usable.sum():,} features have enough observed values to "
+                f"estimate the primary terms beside {n_factors} factors, which is too few to correct for them. "
+                "Leave out the samples or levels with the most missing values, or ask for fewer factors."
+            )
+        return np.asarray(used)
 
-    def noise(self, regression: Regression) -> tuple[Floats, Floats]:
-        """Each feature's variance and degrees of freedom, moderated if the options say so."""
-        variance, df = regression.variance, regression.df.astype(float)
+    def noise(self, variance: Floats, df: Floats | Ints, tested: Bools) -> tuple[Floats, Floats]:
+        """The variances and degrees of freedom of the `tested` features, moderated if the options say so."""
+        variance, test_df = np.where(tested, variance, np.nan), np.where(tested, df, np.nan)
         if self.moderated:
-            ok = self.cohort.testable(regression)
-            trend = self.cohort.mean[ok] if self.cohort.y.attrs.get("transform") == "logcpm" else None
-            variance[ok], df[ok] = moderate(variance[ok], df[ok], trend)
-        return variance, df
+            trend = self.cohort.baseline.mean[tested] if self.cohort.is_counts else None
+            variance[tested], test_df[tested] = moderate(variance[tested], test_df[tested], trend)
+        return variance, test_df

@@ -9,6 +9,7 @@ import scipy.linalg
 
 from ddecon.arrays import Floats
 from ddecon.kernels.regression import project_out
+from ddecon.kernels.samples import SampleModel
 
 #: Blocks that a Krylov space holds before it restarts from its best vectors.
 _DEPTH = 12
@@ -71,15 +72,15 @@ def fix_signs(vectors: Floats) -> Floats:
 
 
 class Krylov:
-    """Block Lanczos from a random start, within the complement of an orthonormal basis.
+    """Block Lanczos from a random start, within the residual space of a model.
 
     The caller multiplies the matrix by `block` and hands the product to `absorb`, so that several spaces can
     share one pass over the data. `values` are the Ritz values so far.
     """
 
-    def __init__(self, excluded: Floats, width: int, seed: int) -> None:
-        size = len(excluded)
-        self._excluded, self._room = excluded, size - excluded.shape[1]
+    def __init__(self, model: SampleModel | Floats, width: int, seed: int) -> None:
+        self._model = model if isinstance(model, SampleModel) else SampleModel(model)
+        size, self._room = self._model.samples, self._model.df
         self._width = min(width, self._room)
         self._space = self._images = np.empty((size, 0))
         self._random = np.random.default_rng(seed)
@@ -87,12 +88,12 @@ class Krylov:
 
     @property
     def exhausted(self) -> bool:
-        """Whether the space is the whole complement, so that the Ritz pairs are exact."""
+        """Whether the space is the whole residual space, so that the Ritz pairs are exact."""
         return not self.block.shape[1]
 
     def absorb(self, product: Floats) -> None:
         """Take the matrix times `block`, update the Ritz pairs and choose the next block."""
-        image = project_out(product, self._excluded)
+        image = self._model.project(product)
         self._space, self._images = np.hstack([self._space, self.block]), np.hstack([self._images, image])
         values, rotation = np.linalg.eigh(self._space.T @ self._images, "U")
         self.values, self._rotation = values[::-1].clip(min=0), rotation[:, ::-1]
@@ -114,9 +115,8 @@ class Krylov:
 
     def _fresh(self, block: Floats) -> Floats:
         """Orthonormal directions that the space lacks. Random ones stand in where the block has none left."""
-        known = np.hstack([self._excluded, self._space])
         trace = 1e-14 * np.linalg.norm(block, axis=0) + 1e-300
         block = block + trace * self._random.standard_normal(block.shape) / np.sqrt(len(block))
         for _ in range(2):
-            block = np.linalg.qr(project_out(block, known))[0]
+            block = np.linalg.qr(project_out(self._model.project(block), self._space))[0]
         return block

@@ -16,20 +16,42 @@ def moderate(variance: Floats, df: Floats, trend: Floats | None = None) -> tuple
     """
     if len(variance) < _FEWEST:
         return variance, df
-    halves, which = np.unique(df / 2, return_inverse=True)
-    logs = np.log(np.maximum(variance, 1e-5 * np.median(variance))) - (digamma(halves) - np.log(halves))[which]
-    centre, parameters = logs.mean(), 1
-    if trend is not None and len(variance) >= 10 * _FEWEST:
-        # A polynomial in the quantile is flat where features are few, as a natural spline would be.
-        grid = np.linspace(0, 1, 21)
-        position = np.interp(trend, np.quantile(trend, grid), 2 * grid - 1)
-        columns = np.polynomial.legendre.legvander(position, _TREND_DEGREE)
-        centre, parameters = columns @ np.linalg.lstsq(columns, logs)[0], _TREND_DEGREE + 1
-    excess = np.sum((logs - centre) ** 2) / (len(logs) - parameters) - polygamma(1, halves)[which].mean()
+    logs, sampling_variance = _unbiased_logs(variance, df)
+    centre, parameters = _smoothed(logs, trend, trend)
+    excess = np.sum((logs - centre) ** 2) / (len(logs) - parameters) - sampling_variance
     # The features together cannot lend more degrees of freedom than they have.
     prior_df = min(2 * _inverse_trigamma(excess), df.sum()) if excess > 1e-9 else df.sum()
     prior = np.exp(centre + digamma(prior_df / 2) - np.log(prior_df / 2))
     return (prior_df * prior + df * variance) / (prior_df + df), df + prior_df
+
+
+def variance_trend(variance: Floats, df: Floats, level: Floats, at: Floats) -> Floats:
+    """The geometric mean of the true variances, as a smooth function of the level."""
+    return np.exp(_smoothed(_unbiased_logs(variance, df)[0], level, at)[0]) * np.ones(len(at))
+
+
+def _unbiased_logs(variance: Floats, df: Floats) -> tuple[Floats, float]:
+    """Estimates of the logs of the true variances, and their mean sampling variance."""
+    halves, which = np.unique(df / 2, return_inverse=True)
+    bias = digamma(halves) - np.log(halves)
+    logs = np.log(np.maximum(variance, 1e-5 * np.median(variance))) - bias[which]
+    return logs, float(polygamma(1, halves)[which].mean())
+
+
+def _smoothed(values: Floats, level: Floats | None, at: Floats | None) -> tuple[Floats | float, int]:
+    """A polynomial in the level's quantile, or the mean without a level; and its number of parameters."""
+    if level is None or at is None or len(values) < 10 * _FEWEST:
+        return float(values.mean()), 1
+    # Such a polynomial is flat where features are few, as a natural spline would be.
+    grid = np.linspace(0, 1, 21)
+    quantiles = np.quantile(level, grid)
+
+    def columns(points: Floats) -> Floats:
+        return np.polynomial.legendre.legvander(np.interp(points, quantiles, 2 * grid - 1), _TREND_DEGREE)
+
+    known = columns(level)
+    coefficients = np.linalg.lstsq(known.T @ known, known.T @ values)[0]
+    return (known if at is level else columns(at)) @ coefficients, _TREND_DEGREE + 1
 
 
 def _inverse_trigamma(value: float) -> float:

@@ -13,22 +13,20 @@ _POINTS = 5000
 
 
 @dataclass(frozen=True)
-class Lean:
+class RobustFit:
     """A robust fit of effects on noisy loadings."""
 
     slopes: Floats
     """Primary columns × factors."""
-    z: Floats
-    """The residuals, standard normal for features with no effect."""
     leverage: Floats
     """What the error of the slopes adds to each feature's variance, as a share of it."""
 
 
-def robust_lean(effects: Floats, loadings: Floats) -> Lean:
+def robust_regression(effects: Floats, loadings: Floats) -> RobustFit:
     """Fit effects = loadings · slopesᵀ + noise, where effects and loadings both carry independent unit noise.
 
-    A bisquare loss from a Huber start, on the length of each feature's residual, so that the fit does not depend
-    on how the primary columns are coded.
+    As in CATE (Wang, Zhao, Hastie and Owen 2017), a bisquare loss from a Huber start, on the length of each feature's
+    residual, so that the fit does not depend on how the primary columns are coded.
     """
     columns, count = effects.shape[1], loadings.shape[1]
     data = np.ascontiguousarray(np.hstack([effects, loadings]).T)
@@ -55,7 +53,7 @@ def robust_lean(effects: Floats, loadings: Floats) -> Lean:
                 break
     efficiency = weights**2 @ squares / columns * weights.sum() / max(slope, weights.sum() / 4, 1e-300) ** 2
     errors = loadings @ (axes * np.sqrt(values) / signal)
-    return Lean(slopes, (_whitened(slopes) @ data).T, efficiency * np.vecdot(errors, errors))
+    return RobustFit(slopes, efficiency * np.vecdot(errors, errors))
 
 
 def _moments(rows: Floats, weights: Floats) -> Floats:
@@ -84,7 +82,7 @@ def _whitened(slopes: Floats) -> Floats:
     return np.linalg.solve(np.linalg.cholesky(rows @ rows.T), rows)
 
 
-def null_spread(squares: Floats, df: int) -> float:
+def null_sd(squares: Floats, df: int) -> float:
     """The standard deviation of the z scores that have no effect, from each feature's sum of `df` squared scores.
 
     It is the narrow part of a mixture of two centred normals, the other at least three times as wide, fitted by EM.
@@ -115,7 +113,7 @@ def outlier_regression(y: Floats, x: Floats) -> tuple[Floats, Bools]:
     Returns the slopes and the outliers.
     """
     size, moments, columns = len(y), x.T @ x, np.ascontiguousarray(x.T)
-    start = robust_lean(y[:, None], x).slopes[0]
+    start = robust_regression(y[:, None], x).slopes[0]
     scale, products = robust_scale(y - start @ columns), columns @ y
     best = np.inf, start, np.zeros(size, bool)
     slopes, residuals = start, y - start @ columns

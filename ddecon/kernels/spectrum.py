@@ -4,6 +4,31 @@ import numpy as np
 
 from ddecon.arrays import Floats, Ints
 
+#: A component left in the data moves the variance of null z scores by its share times a χ². This much matters.
+_MATERIAL_SHARE = 0.04
+#: With fewer features, their unequal noise alone makes components stand out.
+_FEWEST_FEATURES = 100
+#: Counting stops where a further factor would leave fewer residual degrees of freedom than this.
+_FEWEST_DF = 4
+
+
+def equal_noise_edge(df: int, features: int) -> float:
+    """The largest share of the variance that a component of standardised noise has (Marchenko and Pastur 1967)."""
+    return float((1 + np.sqrt(df / features)) ** 2 / df)
+
+
+def masked(shares: Floats, counted: int, df: int, features: int) -> bool:
+    """Whether the next component stands far above the noise that the counted ones leave.
+
+    A null divides the whole variance among all components, so strong factors lift it above weaker ones.
+    """
+    left, df, features = 1 - shares[:counted].sum(), df - counted, features - counted
+    if not counted or features < _FEWEST_FEATURES or left < 1e-4 or df < 2:
+        return False
+    edge = equal_noise_edge(df, features)
+    least = edge + _MATERIAL_SHARE if df > _FEWEST_DF else 1.5 * edge
+    return bool(shares[counted] / left > least)
+
 
 def noise_edge(squares: Floats, df: int) -> float:
     """The upper edge of the Marchenko–Pastur law for independent rows with these sums of squares in df dimensions.

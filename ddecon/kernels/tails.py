@@ -31,3 +31,10 @@ def log_chi2_tail(statistic: float, df: float) -> float:
     if not (tail := special.gammaincc(a, x)) < _SMALLEST:
         return float(np.log(tail))
     return float(a * np.log(x) - x - special.gammaln(a) - np.log(x + 1 - a + (a - 1) / (x + 3 - a)))
+
+
+def confidence_limits(beta: Floats, se: Floats, df: Floats) -> tuple[Floats, Floats]:
+    """The ends of 95% intervals, from Student's distribution."""
+    distinct, which = np.unique(df, return_inverse=True)
+    half_width = se * special.stdtrit(np.minimum(distinct, 1e12), 0.975)[which].reshape(df.shape)
+    return beta - half_width, beta + half_width

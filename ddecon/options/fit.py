@@ -12,6 +12,7 @@ from ddecon.options.spec import Option, number, whole_number
 Terms = str | Sequence[str] | None
 
 SOLVERS = ("auto", "gram", "tsqr", "randomized")
+WEIGHTS = ("both", "samples", "observations", "none")
 EFFECTS = ("auto", "direct", "total")
 
 
@@ -39,7 +40,10 @@ class ModelOptions(MatrixOptions):
     primary: Annotated[
         Terms, Option("Formula terms to test, such as disease. Only the method pca needs none.", "TERMS", form="terms")
     ] = None
-    adjust: Annotated[Terms, Option("Known covariates, such as 'age + C(plate)'.", "TERMS", form="terms")] = None
+    adjust: Annotated[
+        Terms,
+        Option("Known covariates, such as 'age + C(plate)'. Repeated samples take '(1|donor)'.", "TERMS", form="terms"),
+    ] = None
     _: KW_ONLY
     method: Annotated[
         str,
@@ -82,6 +86,22 @@ class ModelOptions(MatrixOptions):
     moderate: Annotated[
         bool | None, Option("Whether variances are moderated by empirical Bayes. By default the method decides.")
     ] = None
+    weights: Annotated[
+        str | None,
+        Option(
+            "What gets a precision weight: each sample, by its noise, and for counts each observation, by its "
+            "expected size. By default both do under robust, and neither under the published methods.",
+            "W",
+            choices=WEIGHTS,
+        ),
+    ] = None
+    robust_errors: Annotated[
+        bool | None,
+        Option("Whether errors allow for unequal variances and outliers. By default they do under moderated robust."),
+    ] = None
+    independent: Annotated[
+        bool, Option("Take the samples as independent even if they look like repeats, which otherwise stops the run.")
+    ] = False
     svd: Annotated[str, Option("The solver of the decomposition.", "SOLVER", choices=SOLVERS)] = "auto"
     seed: Annotated[
         int, Option("Seed of the permutations and the randomized solver.", check=whole_number(), python_only=True)
@@ -93,6 +113,11 @@ class ModelOptions(MatrixOptions):
             raise InputError(
                 "Negative controls go with ruv4: it needs them (--controls), and no other method uses them."
             )
+
+    @property
+    def chosen_effect(self) -> str:
+        """`effect`, or the method's own."""
+        return self.effect or METHODS[self.method].effect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +138,13 @@ class FitOptions(ModelOptions):
         Sequence[str] | None,
         Option("Factors that are part of the response and are not removed, such as SV1.", "NAME", form="names"),
     ] = None
+
+    @property
+    def given_factors(self) -> int | None:
+        """The number of factors, unless it is to be estimated."""
+        if self.method == "none":
+            return 0
+        return None if isinstance(self.n_factors, str) else self.n_factors
 
 
 @dataclass(frozen=True, kw_only=True)

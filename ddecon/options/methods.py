@@ -25,6 +25,10 @@ class Method:
     """Whether features are brought to one residual variance before factors are counted and extracted."""
     moderated: bool = False
     """Whether variances are moderated unless the user says otherwise."""
+    moderated_counts: bool = False
+    """Whether they are at least where the matrix holds counts."""
+    weighted: bool = False
+    """Whether samples and counts are weighted, and errors allow for unequal noise, unless the user says otherwise."""
     iterative: bool = False
     """Whether it goes over the matrix again in rounds of its own, and so shares little between counts."""
     effect: str = "direct"
@@ -55,6 +59,7 @@ METHODS = {
         },
         standardised=True,
         moderated=True,
+        weighted=True,
         effect="auto",
     ),
     "dsva": Method(
@@ -92,6 +97,7 @@ METHODS = {
             "Leek and Storey 2008": "Leek JT, Storey JD (2008). A general framework for multiple testing dependence. "
             "Proc Natl Acad Sci USA 105, 18718–18723."
         },
+        moderated_counts=True,
         iterative=True,
     ),
     "twostep": Method(
@@ -102,6 +108,7 @@ METHODS = {
             "Leek and Storey 2007": "Leek JT, Storey JD (2007). Capturing heterogeneity in gene expression studies "
             "by surrogate variable analysis. PLoS Genet 3, e161."
         },
+        moderated_counts=True,
         iterative=True,
     ),
     "pca": Method(

@@ -1,8 +1,10 @@
 """Checks on the columns of a sample table that a design uses."""
 
 import logging
+import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
@@ -13,10 +15,18 @@ log = logging.getLogger(__name__)
 
 #: Numbers that commonly stand for a missing value.
 _MISSING_CODES = (-9, -99, -999, -9999)
+#: A level with one sample is suspect beside levels with this many.
+_USUAL_LEVEL = 3
+_NOT_LETTERS = re.compile(r"[\d+<>-]+")
 
 
-def clean_covariates(table: pd.DataFrame, missing: object, reference: Mapping[str, object]) -> pd.DataFrame:
-    """The samples that have every column, with numbers as floats and the rest as categories, reference first."""
+def clean_covariates(
+    table: pd.DataFrame, missing: object, reference: Mapping[str, object], labels: Collection[str] = ()
+) -> pd.DataFrame:
+    """The samples that have every column, with numbers as floats and the rest as categories, reference first.
+
+    The columns in `labels` only name groups, and stay as they are.
+    """
     if missing is not None:
         table = pd.DataFrame({name: _without(values, missing) for name, values in table.items()}, table.index)
     absent = table.isna()
@@ -31,8 +41,34 @@ def clean_covariates(table: pd.DataFrame, missing: object, reference: Mapping[st
             f"Left out {count} sample{'s' * (count > 1)} with no value for {columns}: {listed(table.index[dropped])}."
         )
         table = table[~dropped]
-    columns_out = {name: _typed(name, values, reference.get(name), missing) for name, values in table.items()}
-    return pd.DataFrame(columns_out, index=table.index)
+    typed = {
+        name: values if name in labels else _typed(name, values, reference.get(name), missing)
+        for name, values in table.items()
+    }
+    return pd.DataFrame(typed, index=table.index)
+
+
+def check_levels(name: str, values: pd.Series, *, chosen: bool) -> None:
+    """Stop at a level of a primary variable that looks like a slip. `chosen` says that the user named the reference."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return
+    sizes = values.value_counts(sort=False)
+    common = sizes.index[sizes >= _USUAL_LEVEL].astype(str)
+    for level in sizes.index[sizes == 1] if len(common) else []:
+        [sample] = values.index[values == level]
+        # Levels that differ in a number or a sign, such as stage1 and stage2, are meant to be alike.
+        alike = [other for other in common if _NOT_LETTERS.findall(other) == _NOT_LETTERS.findall(str(level))]
+        for meant in get_close_matches(str(level), alike, 1, 0.8):
+            if abs(len(meant) - len(str(level))) <= 1 and len(meant) > 4 and not chosen:
+                raise InputError(
+                    f"{name!r} is {level!r} for the sample {sample!r} alone, which looks like a slip for {meant!r}. "
+                    f"Mend that cell or, if it is right, name the reference level with --reference {name}=LEVEL."
+                )
+        if level == sizes.index[0] and len(common) > 1 and not chosen:
+            raise InputError(
+                f"{name!r} is {level!r} for the sample {sample!r} alone, and every other level would be compared "
+                f"with it. Mend that cell, or name the reference level, as in --reference {name}={common[0]}."
+            )
 
 
 def note_if_coded(name: str, values: pd.Series) -> None:

@@ -2,8 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -14,35 +15,75 @@ from formulaic.errors import FormulaicError
 from formulaic.parser.types import Term
 from formulaic.utils.constraints import LinearConstraints
 
-from ddecon.arrays import Floats
+from ddecon.arrays import Bools, Floats, Ints
 from ddecon.errors import InputError, listed
-from ddecon.prepare.covariates import clean_covariates, note_if_coded
-from ddecon.prepare.formula import Aliases, parse_terms, plain_name
+from ddecon.options.fit import Terms
+from ddecon.prepare.covariates import check_levels, clean_covariates, note_if_coded
+from ddecon.prepare.formula import Aliases, parse_terms, plain_name, split_random
 
-Terms = str | Sequence[str] | None
 #: A standardised column that is this close to the span of those before it adds nothing.
 _COLLINEAR = 1e-9
+#: A category with this many levels is quicker to absorb than to regress on.
+_MANY_LEVELS = 20
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A column that puts the samples into groups."""
+
+    name: str
+    codes: Ints
+    """Each sample's group, from 0."""
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How formulaic turned the covariates into the design, for coding other samples alike."""
+
+    spec: Any
+    order: list[int]
+    """The places of the design's columns among formulaic's."""
+    table: pd.DataFrame
+    """The cleaned covariates."""
+    aliases: Aliases
 
 
 @dataclass(frozen=True)
 class Design:
-    """The design X = basis · triangle, with the intercept first and the primary columns last."""
+    """The design X, with the intercept first and the primary columns last. Centred, it is basis · triangle."""
 
     matrix: pd.DataFrame
     """Samples × columns, for the samples that have every covariate."""
     basis: Floats
-    """Orthonormal, with a constant first column."""
+    """Orthonormal, with the intercept first. It leaves out an absorbed term's columns, and then the intercept too."""
     triangle: Floats
-    """The R factor, with the columns after the intercept centred."""
+    """The R factor."""
     primary: int
     """How many columns are primary."""
     terms: pd.DataFrame
     """What is reported: the primary columns, then the contrasts, as weights on the primary coordinates."""
+    owners: list[str]
+    """The term of each column of the matrix."""
+    coding: Coding
+    random: Grouping | None = None
+    """The groups of a random intercept."""
+    absorbed: Grouping | None = None
+    """A term with many levels that is removed by centring within them."""
 
     @property
     def nuisance(self) -> int:
-        """How many columns are not primary, the intercept included."""
+        """How many columns of the basis are not primary."""
         return len(self.triangle) - self.primary
+
+    @property
+    def in_basis(self) -> Bools:
+        """The columns of the matrix that the basis stands for."""
+        return _in_basis(self.owners, self.absorbed)
+
+    def rotated(self, basis: Floats, change: Floats) -> "Design":
+        """The design for whitened samples, where the whitened basis is `basis` · `change`."""
+        corner = change[self.nuisance :, self.nuisance :]
+        return replace(self, basis=basis, triangle=change @ self.triangle, terms=self.terms @ np.linalg.inv(corner))
 
 
 def build_design(
@@ -53,38 +94,109 @@ def build_design(
     reference: Mapping[str, object] | None = None,
     contrasts: Mapping[str, str] | None = None,
     missing: object = None,
+    absorb: bool = False,
 ) -> Design:
-    """Build and check the design. `samples` is indexed by sample ID."""
+    """Build and check the design. `samples` is indexed by sample ID.
+
+    With `absorb`, the covariate with the most levels is absorbed if it has many. The caller must model or refuse a
+    random intercept, which is in `Design.random` and not in the matrix.
+    """
     columns = Aliases(samples.columns, "covariate")
-    tested, known = (_terms(formula, columns) for formula in (primary, adjust))
+    tested, misplaced = _terms(primary, columns)
+    known, random = _terms(adjust, columns)
+    _check_random_terms(misplaced, random)
     if repeated := [_name(term, columns) for term in tested if term in known]:
         raise InputError(f"{listed(repeated)} is both a primary term and one to adjust for. Keep it in one.")
     used = columns.used(" ".join(map(str, known + tested)))
     if unused := set(reference or {}) - set(used):
         raise InputError(f"A reference level is given for {listed(unused)}, which the design does not use.")
-    table = clean_covariates(samples[used], missing, reference or {})
+    labels = [name for name in random if name not in used]
+    table = clean_covariates(samples[used + labels], missing, reference or {}, labels)
+    for name in columns.used(" ".join(map(str, tested))):
+        check_levels(name, table[name], chosen=name in (reference or {}))
     for term in known + tested:
         _check_term(term, table, columns)
-    matrix, owners = _materialise(table, known, tested, columns)
+    matrix, terms, coding = _materialise(table, known, tested, columns)
     if len(matrix) <= matrix.shape[1]:
         raise InputError(
             f"The design has {matrix.shape[1]} columns and there are only {len(matrix)} samples, "
             "which leaves nothing to estimate the noise from. Use fewer terms."
         )
-    count = sum(owner in tested for owner in owners)
-    basis, triangle = _factorise(matrix, ["Intercept", *(_name(term, columns) for term in owners[1:])], count)
+    count = sum(term in tested for term in terms)
+    owners = ["Intercept", *(_name(term, columns) for term in terms[1:])]
+    absorbed = _absorbable(matrix, owners[: len(owners) - count]) if absorb and not random else None
+    basis, triangle = _factorise(matrix, owners, count, absorbed)
     weights = pd.DataFrame(np.eye(count), index=matrix.columns[len(owners) - count :])
     for name, expression in (contrasts or {}).items():
         if name in weights.index:
             raise InputError(f"The contrast {name!r} has the name of a term. Give it another.")
         weights.loc[name] = _contrast(expression, tested, table, columns, matrix.iloc[:, -count:])
-    corner = triangle[len(owners) - count :, len(owners) - count :]
-    return Design(matrix, basis, triangle, count, weights @ np.linalg.inv(corner))
+    corner = triangle[len(triangle) - count :, len(triangle) - count :]
+    donors = _random_groups(random[0], table[random[0]], basis) if random else None
+    return Design(matrix, basis, triangle, count, weights @ np.linalg.inv(corner), owners, coding, donors, absorbed)
 
 
-def _terms(formula: Terms, columns: Aliases) -> list[Term]:
-    parts = [formula] if isinstance(formula, str) else list(formula or [])
-    return list(dict.fromkeys(term for part in parts if part.strip() for term in parse_terms(part, columns)))
+def _terms(formula: Terms, columns: Aliases) -> tuple[list[Term], list[str]]:
+    """The fixed terms, and the columns of any random intercepts."""
+    fixed, random = [], []
+    for part in [formula] if isinstance(formula, str) else formula or []:
+        if part.strip():
+            text, groups = split_random(part, columns)
+            fixed += parse_terms(text, columns)
+            random += groups
+    return list(dict.fromkeys(fixed)), list(dict.fromkeys(random))
+
+
+def _check_random_terms(primary: list[str], adjust: list[str]) -> None:
+    if primary:
+        raise InputError(f"A random intercept cannot be tested. Put (1|{primary[0]}) in adjust (--adjust).")
+    if len(adjust) > 1:
+        raise InputError(
+            f"Only one random intercept can be fitted, and there are {len(adjust)}: {listed(adjust)}. Keep the one "
+            f"for the individuals, and write the others as fixed terms, as in '(1|{adjust[0]}) + C({adjust[1]})'. "
+            "Where one is nested in another, keep the outer one alone."
+        )
+
+
+def _random_groups(name: str, values: pd.Series, basis: Floats) -> Grouping:
+    """The groups of a random intercept, which the design must leave something to estimate from."""
+    codes, levels = pd.factorize(values)
+    if len(levels) == len(values):
+        raise InputError(f"No two samples have the same {name!r}, so there are no repeats. Leave out (1|{name}).")
+    within = np.linalg.matrix_rank(_centred_within(basis, codes), tol=1e-8)
+    if len(levels) <= basis.shape[1] - within:
+        raise InputError(
+            f"The design gives each of the {len(levels)} levels of {name!r} its own mean, which leaves nothing to "
+            f"estimate (1|{name}) from. If {name!r} is also a fixed term, keep one of the two; otherwise the study "
+            f"needs more levels of {name!r} in each group."
+        )
+    if len(values) <= len(levels) + within:
+        raise InputError(f"The design fits the few repeats of {name!r} exactly. Leave out (1|{name}), or a covariate.")
+    return Grouping(name, codes.astype(np.int64))
+
+
+def _absorbable(matrix: pd.DataFrame, owners: list[str]) -> Grouping | None:
+    """The covariate with the most columns, if they are many and mark the levels of a category."""
+    name, size = Counter(owners).most_common(1)[0]
+    if size + 1 < _MANY_LEVELS:
+        return None
+    marks = matrix.to_numpy()[:, np.flatnonzero(np.array(owners) == name)]
+    marked = marks.sum(axis=1)
+    codes = np.where(marked == 1, marks.argmax(axis=1) + 1, 0)
+    indicators = np.count_nonzero(marks) == np.count_nonzero(marks == 1) == np.count_nonzero(marked)
+    return Grouping(name, codes.astype(np.int64)) if indicators and len(np.unique(codes)) == size + 1 else None
+
+
+def _in_basis(owners: list[str], absorbed: Grouping | None) -> Bools:
+    kept = np.ones(len(owners), bool)
+    if absorbed:
+        kept = np.array(owners) != absorbed.name
+        kept[0] = False
+    return kept
+
+
+def _centred_within(values: Floats, codes: Ints) -> Floats:
+    return np.asarray(values - pd.DataFrame(values).groupby(codes).transform("mean").to_numpy())
 
 
 def _name(term: Term, columns: Aliases) -> str:
@@ -118,8 +230,8 @@ def _check_term(term: Term, table: pd.DataFrame, columns: Aliases) -> None:
 
 def _materialise(
     table: pd.DataFrame, known: list[Term], tested: list[Term], columns: Aliases
-) -> tuple[pd.DataFrame, list[Any]]:
-    """The design matrix, and the term that each of its columns belongs to."""
+) -> tuple[pd.DataFrame, list[Term], Coding]:
+    """The design matrix, the term that each of its columns belongs to, and its coding."""
     formula = SimpleFormula([*Formula("1"), *known, *tested])
     data = table.rename(columns=columns.of).reset_index(drop=True)
     try:
@@ -145,28 +257,45 @@ def _materialise(
         raise InputError(
             f"{listed(matrix.columns[bad.any()])} is not a finite number for {listed(matrix.index[bad.any(axis=1)])}."
         )
-    return matrix, owners
+    return matrix, owners, Coding(spec, order, table, columns)
 
 
-def _factorise(matrix: pd.DataFrame, owners: list[str], primary: int) -> tuple[Floats, Floats]:
+def _factorise(
+    matrix: pd.DataFrame, owners: list[str], primary: int, absorbed: Grouping | None
+) -> tuple[Floats, Floats]:
     """QR of the centred design. Scaling the columns first makes the rank check blind to their units."""
-    values = matrix.to_numpy(copy=True)
-    values[:, 1:] -= values[:, 1:].mean(axis=0)
+    places = np.flatnonzero(_in_basis(owners, absorbed))
+    raw = matrix.to_numpy()[:, places]
+    values = raw - raw.mean(axis=0) * (places > 0)
     scale = np.linalg.norm(values, axis=0)
-    flat = scale <= 1e-14 * np.linalg.norm(matrix, axis=0)
-    basis, triangle = np.linalg.qr(values / np.where(flat, np.inf, scale))
+    constant = scale <= 1e-14 * np.linalg.norm(raw, axis=0)
+    if absorbed:
+        values = _centred_within(values, absorbed.codes)
+    basis, triangle = np.linalg.qr(values / np.where(constant, np.inf, scale))
     diagonal = np.diag(triangle)
     for column in np.flatnonzero(np.abs(diagonal) < _COLLINEAR)[:1]:
         weights = np.linalg.solve(triangle[:column, :column], triangle[:column, column])
-        others = dict.fromkeys(owner for owner, w in zip(owners, weights, strict=False) if abs(w) > 1e-6)
-        role = "primary term" if column >= len(owners) - primary else "covariate"
-        cause = f"is fully determined by {listed(others)}" if others else "is the same for every sample"
-        raise InputError(
-            f"The {role} {owners[column]!r} (column {matrix.columns[column]!r}) {cause}, "
-            "so their effects cannot be told apart. Drop one of them."
-        )
+        others = [owners[place] for place in places[:column][np.abs(weights) > 1e-6]]
+        if absorbed and not constant[column]:
+            others.insert(0, absorbed.name)
+        raise _collinear(matrix, owners, places[column], places[column] >= len(owners) - primary, others)
     signs = np.sign(diagonal)
     return basis * signs, signs[:, None] * triangle * scale
+
+
+def _collinear(matrix: pd.DataFrame, owners: list[str], column: int, is_primary: bool, others: list[str]) -> InputError:
+    """The error for a column that the terms in `others` determine."""
+    term = f"The {'primary term' if is_primary else 'covariate'} {owners[column]!r} (column {matrix.columns[column]!r})"
+    if not others:
+        return InputError(f"{term} is the same for every sample, so its effect cannot be estimated. Drop it.")
+    cause = f"{term} is fully determined by {listed(dict.fromkeys(others))}, so their effects cannot be told apart."
+    largest = max(others, key=owners.count)
+    if owners.count(largest) <= owners.count(owners[column]):
+        return InputError(f"{cause} Drop one of them.")
+    random = f"write (1|{largest}) in place of {largest}"
+    if is_primary:
+        return InputError(f"{cause} To test it against the differences between the levels of {largest!r}, {random}.")
+    return InputError(f"{cause} Drop {owners[column]!r}, which {largest!r} already accounts for, or {random}.")
 
 
 def _contrast(

@@ -23,6 +23,7 @@ _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
 _LONGEST, _MOST_TERMS, _HIGHEST_DEGREE = 50_000, 5_000, 50
 _ALIAS = re.compile(r"\b_v(\d+)_")
 _QUOTED = r"""(?P<text>"[^"]*"|'[^']*')|`(?P<name>[^`]*)`"""
+_RANDOM = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\((?P<slope>[^()|]*)\|\|?(?P<group>(?:`[^`]*`|\([^()]*\)|[^()])*)\)""")
 
 
 class Aliases:
@@ -84,6 +85,33 @@ def parse_terms(formula: str, columns: Aliases) -> list[Term]:
     for factor in {factor for term in terms for factor in term.factors}:
         _check(factor, columns)
     return [term for term in terms if term != "1"]
+
+
+def split_random(formula: str, columns: Aliases) -> tuple[str, list[str]]:
+    """The formula without its random intercepts, such as `(1|donor)`, and the columns that they name."""
+    groups = []
+
+    def take(match: re.Match[str]) -> str:
+        if match["group"] is None:
+            return match[0]
+        group = match["group"].strip()
+        hidden = re.sub(r"^C\((.*)\)$", r"\1", columns.hide(group))
+        if match["slope"].strip() != "1":
+            raise InputError(
+                f"{match[0]} asks for a random slope, and only a random intercept can be fitted. Write (1|{group}); "
+                f"the default errors allow for effects that differ from one {group} to another."
+            )
+        if re.fullmatch(r"[\w.]+", hidden) and not _ALIAS.fullmatch(hidden):
+            raise columns.unknown(hidden)
+        if not _ALIAS.fullmatch(hidden):
+            raise InputError(
+                f"{match[0]} must name one column, as in (1|donor). For nested groups name the outer one, within "
+                "which all the correlated samples lie."
+            )
+        groups.append(columns.show(hidden))
+        return "1"
+
+    return _RANDOM.sub(take, formula), groups
 
 
 def plain_name(factor: Factor, columns: Aliases) -> str:

@@ -21,16 +21,17 @@ class Status(IntEnum):
     LOW_COUNT = 6
 
 
-def screen(coef: Floats, rss: Floats, n: Ints, df: Ints, dtype: np.dtype[Any], low_count: Bools | None) -> Ints:
-    """The status of each feature, from its regression on an orthonormal basis that starts with a constant."""
-    spread = rss + np.vecdot(coef[:, 1:], coef[:, 1:])
-    rounding = (4 * np.finfo(dtype).eps) ** 2 * (spread + coef[:, 0] ** 2)
+def screen(
+    mean: Floats, variation: Floats, rss: Floats, n: Ints, df: Ints, dtype: np.dtype[Any], low_count: Bools | None
+) -> Ints:
+    """The status of each feature, from its sums of squares about its mean (`variation`) and about its fit (`rss`)."""
+    rounding = (4 * np.finfo(dtype).eps) ** 2 * (variation + n * mean**2)
     causes = {
         Status.INFINITE: df < 0,
         Status.LOW_COUNT: np.zeros(len(n), bool) if low_count is None else low_count,
         Status.TOO_FEW_SAMPLES: df == 0,
-        Status.CONSTANT: spread <= rounding,
-        Status.EXACT_FIT: rss <= np.maximum(rounding, 1e-20 * spread),
+        Status.CONSTANT: variation <= rounding,
+        Status.EXACT_FIT: rss <= np.maximum(rounding, 1e-20 * variation),
     }
     return np.select(list(causes.values()), list(causes), Status.OK).astype(np.int8)
 

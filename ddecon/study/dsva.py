@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ddecon.factors.count import count_with
-from ddecon.factors.fit import open_problem
+from ddecon.factors.effects import choose_effects
 from ddecon.factors.inference import feature_tests
-from ddecon.factors.methods.registry import METHODS
 from ddecon.factors.problem import Problem, Solution
+from ddecon.factors.setup import open_problem
 from ddecon.io.write import write_table
+from ddecon.options.fit import ModelOptions
+from ddecon.options.methods import METHODS
 from ddecon.simulate.cohort import simulate_cohort
 from ddecon.simulate.truth import auc, discoveries
 from ddecon.study.runner import Rows, run_study
@@ -69,23 +72,25 @@ def one_run(features: int, seed: int, run: int, setting: int, **parameters: Any)
     y = simulate_cohort(100, features, seed=int(random.integers(2**63)), **parameters)
     truth = y["true_beta"].to_numpy()
     rows = []
-    for method, problem, solution in _solutions(open_problem(y, "x", None, "dsva", None, transform="none"), random):
-        tests = feature_tests(problem, solution)
-        found = discoveries(tests["padj"][:, 0], truth != 0)
-        scores = {"auc": auc(tests["pvalue"][:, 0], truth != 0), "mse": np.mean((tests["beta"][:, 0] - truth) ** 2)}
-        count = solution.lean.shape[1]
-        rows.append({"method": method, "count": count, "fdr": found["fdr"], "power": found["power"], **scores})
+    for method, problem, solution in _solutions(y, random):
+        effects = choose_effects(problem, solution, METHODS[method].effect if method in METHODS else "direct")
+        [tests] = feature_tests(problem, solution, [effects.removed], effects.in_direct)
+        found = discoveries(tests.padj[:, 0], truth != 0)
+        scores = {"auc": auc(tests.pvalue[:, 0], truth != 0), "mse": np.mean((tests.beta[:, 0] - truth) ** 2)}
+        rows.append(
+            {"method": method, "count": solution.n_factors, "fdr": found["fdr"], "power": found["power"], **scores}
+        )
     return rows
 
 
-def _solutions(plain: Problem, random: np.random.Generator) -> Iterator[tuple[str, Problem, Solution]]:
+def _solutions(y: xr.DataArray, random: np.random.Generator) -> Iterator[tuple[str, Problem, Solution]]:
     """The paper's methods share one count and one decomposition; `robust` has its own."""
-    y = plain.cohort.y
+    plain = open_problem(y, ModelOptions("x", method="dsva", transform="none"))
     hidden = np.array([values for name, values in y.coords.items() if str(name).startswith("z")]).T
     yield "known", plain, plain.given(hidden / np.linalg.norm(hidden, axis=0))
-    default = Problem(plain.cohort, METHODS["robust"].standardised, METHODS["robust"].moderated)
-    yield "robust", default, METHODS["robust"].solve(default, count_with(default, "permutation").factors)
-    count = count_with(plain, "permutation").factors
+    default = open_problem(y, ModelOptions("x", transform="none"))
+    yield "robust", default, METHODS["robust"].solve(default, count_with(default, "permutation").n_factors)
+    count = count_with(plain, "permutation").n_factors
     for quality, allowed in (("good", y["true_beta"].to_numpy() == 0), ("poor", np.ones(len(y), bool))):
         chosen = random.choice(np.flatnonzero(allowed), round(_CONTROLS * len(y)), replace=False)
         plain.controls = np.isin(np.arange(len(y)), chosen)

@@ -3,9 +3,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ddecon
-from ddecon.factors.count import permutation_count, squares
-from ddecon.factors.fit import open_problem
+from ddecon.factors.count import permutation_count
+from ddecon.factors.permutation import null_shares
+from ddecon.factors.setup import open_problem
 from ddecon.kernels.shuffle import shuffle_rows
+from ddecon.options.fit import ModelOptions
 from tests.factors.helpers import cohort
 
 
@@ -43,8 +45,8 @@ def test_more_factors_than_the_first_look_covers(svd):
 
 
 def test_randomized_nulls_are_close_to_exact_ones():
-    problems = [open_problem(cohort(200, 900), "x", None, "robust", None, svd=svd) for svd in ("gram", "randomized")]
-    exact, ritz = (p.decomposition.null_shares(16, [0, 1], squares(p).sum())[:, :3] for p in problems)
+    problems = [open_problem(cohort(200, 900), ModelOptions("x", svd=svd)) for svd in ("gram", "randomized")]
+    exact, ritz = (null_shares(p.decomposition, 16, [0, 1], p.squares.sum())[:, :3] for p in problems)
     assert (ritz < exact * 1.001).all() and (ritz > exact * 0.9).all()
 
 

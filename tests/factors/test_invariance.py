@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import ddecon
 from ddecon.engine.context import using
-from ddecon.factors.methods.registry import METHODS
+from ddecon.options.methods import METHODS
 from tests.factors.helpers import assert_same, cohort
 
 Y = cohort()

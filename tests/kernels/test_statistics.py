@@ -7,7 +7,7 @@ from statsmodels.stats.multitest import multipletests
 from ddecon.kernels.eigen import Krylov, leading_pairs
 from ddecon.kernels.moderation import moderate
 from ddecon.kernels.multitest import adjust_pvalues
-from ddecon.kernels.robust import null_spread, robust_lean
+from ddecon.kernels.robust import null_sd, robust_regression
 from ddecon.kernels.shuffle import shuffle_rows
 from ddecon.kernels.spectrum import noise_edge
 
@@ -63,16 +63,16 @@ def test_moderation_follows_a_trend():
     assert_allclose(shrunk, (10 * prior + 4 * variance) / 14, rtol=0.12)
 
 
-def test_robust_lean_is_not_attenuated_or_swayed():
+def test_robust_regression_is_not_attenuated_or_swayed():
     random = np.random.default_rng(0)
     true = random.normal(0, 2, (20_000, 2))
     effects = true @ [1.0, -0.5] + (3 * true[:, 0] + random.normal(0, 10, 20_000)) * (random.random(20_000) < 0.2)
-    lean = robust_lean(effects[:, None] + random.normal(size=(20_000, 1)), true + random.normal(size=true.shape))
-    assert_allclose(lean.slopes, [[1, -0.5]], atol=0.04)
+    found = robust_regression(effects[:, None] + random.normal(size=(20_000, 1)), true + random.normal(size=true.shape))
+    assert_allclose(found.slopes, [[1, -0.5]], atol=0.04)
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.5])
-def test_null_spread_ignores_what_responds(share):
+def test_null_sd_ignores_what_responds(share):
     random = np.random.default_rng(0)
     z = random.normal(size=20_000) * np.where(random.random(20_000) < share, 5, 1.15)
-    assert null_spread(z**2, 1) == pytest.approx(1.15, abs=0.03)
+    assert null_sd(z**2, 1) == pytest.approx(1.15, abs=0.03)

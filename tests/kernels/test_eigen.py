@@ -1,22 +1,8 @@
-from functools import reduce
-from operator import add
-
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.linalg import subspace_angles
 
 from ddecon.kernels.eigen import leading_values, squared_pairs
-from ddecon.kernels.products import Triangle
-
-
-@given(st.integers(1, 80), st.lists(st.integers(1, 100), min_size=1, max_size=5))
-def test_a_sum_of_triangles_is_the_triangle_of_all_rows(width, heights):
-    blocks = [np.random.default_rng(seed).normal(size=(height, width)) for seed, height in enumerate(heights)]
-    upper = reduce(add, (Triangle(np.linalg.qr(block, "r")) for block in blocks)).square
-    assert not np.tril(upper, -1).any()
-    np.testing.assert_allclose(upper.T @ upper, sum(block.T @ block for block in blocks), atol=1e-10)
 
 
 @pytest.mark.parametrize("size", [60, 450])

@@ -1,0 +1,195 @@
+"""What the features share of their noise: a weight for each sample, and the variance ratio of a random intercept.
+
+Both are estimated from what the factors leave, as in heteroscedastic PCA (Zhang, Cai and Wu 2022) and limma's
+`arrayWeights` (Ritchie et al. 2006), on a pilot: a bounded set of the features, held in memory.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ddecon.arrays import Bools, Floats, Ints
+from ddecon.factors.cohort import Cohort
+from ddecon.kernels import spectrum
+from ddecon.kernels.eigen import leading_pairs, leading_values
+from ddecon.kernels.samples import RandomIntercept, SampleModel
+
+#: A pilot has about this many values, in no fewer and no more features than these.
+_PILOT_VALUES, _SMALLEST_PILOT, _LARGEST_PILOT = 1_000_000, 600, 5000
+#: Fewer features than this do not tell a sample's variance.
+_FEWEST_FEATURES = 50
+_MOST_FACTORS = 80
+_MOST_STEPS = 12
+#: Samples differ in their noise if their scores, or any one of them, are this many SDs from equality.
+_EVIDENCE = 6
+#: No sample weighs more than this many typical ones. A factor that fits one sample would otherwise raise it for ever.
+_HEAVIEST = 4
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """Some usable features."""
+
+    values: Floats
+    df: Ints
+    """Each one's residual degrees of freedom under the design."""
+
+    @classmethod
+    def of(cls, cohort: Cohort, ranked: Ints) -> "Pilot":
+        """The first usable features of `ranked`, whose values the cohort's baseline has kept."""
+        chosen = ranked[cohort.usable[ranked]][: _pilot_size(cohort.model.samples)]
+        values = cohort.baseline.picked[np.searchsorted(np.sort(ranked), chosen)]
+        return cls(values.astype(np.float64, copy=False), cohort.baseline.df[chosen])
+
+    @property
+    def incomplete(self) -> Bools:
+        """The rows with missing values."""
+        return np.asarray(np.isnan(self.values.sum(axis=1)))
+
+    def standardised(self, model: SampleModel, imputer: SampleModel | None = None) -> Floats:
+        """Whitened residuals, each row with unit variance."""
+        rows = model.residuals((imputer or model).complete(self.values, self.incomplete))
+        rows *= np.sqrt(self.df / np.vecdot(rows, rows))[:, None]
+        return rows
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The estimates."""
+
+    model: SampleModel
+    """Its basis is the design's."""
+    factors: Floats
+    """The pilot's own, as orthonormal vectors in the model's residual space."""
+
+
+def pilot_candidates(y: xr.DataArray) -> Ints:
+    """The features from which the pilot is taken, by a hash of their IDs, so that their order is of no account.
+
+    There are some to spare, so that an unusable feature changes no other's result.
+    """
+    eligible = np.flatnonzero(~y["low_count"].to_numpy().astype(bool)) if "low_count" in y.coords else np.arange(len(y))
+    wanted = 3 * _pilot_size(y.shape[1]) // 2
+    hashes = pd.util.hash_array(y.indexes["feature"].to_numpy()[eligible], categorize=False)
+    lowest = np.argpartition(hashes, wanted)[:wanted] if len(hashes) > wanted else np.arange(len(hashes))
+    return np.asarray(eligible[lowest[np.lexsort((lowest, hashes[lowest]))]])
+
+
+def estimate_noise(pilot: Pilot, model: SampleModel, *, weighted: bool) -> Noise:
+    """Estimate the factors and the noise in turn. Weights stay equal unless the samples clearly differ."""
+    design = model.unwhiten(model.basis.T).T
+    if isinstance(model, RandomIntercept):
+        for _ in range(3):
+            model = _with_ratio(model, pilot.standardised(model), model).spanning(design)[0]
+    if len(pilot.values) < _FEWEST_FEATURES:
+        return Noise(model, np.empty((model.samples, 0)))
+    rows = pilot.standardised(model)
+    factors = _first_factors(rows, model)
+    left = model.df - factors.shape[1]
+    # The residual space has this many variances and covariances to tell the samples' weights by.
+    weighted = weighted and left * (left + 1) / 2 > model.samples
+    noise = _alternated(pilot, design, Noise(model, factors), rows, weighted=weighted)
+    if noise.model.weights is not None and not _differ(np.log(noise.model.weights), noise, len(rows)):
+        return _alternated(pilot, design, Noise(model, factors), rows, weighted=False)
+    return noise
+
+
+def _pilot_size(samples: int) -> int:
+    return int(np.clip(_PILOT_VALUES // samples, _SMALLEST_PILOT, _LARGEST_PILOT))
+
+
+def _first_factors(rows: Floats, model: SampleModel) -> Floats:
+    """The factors of the samples' correlations, in which a noisy sample does not stand out."""
+    sd = np.sqrt(_variances(np.einsum("ij,ij->j", rows, rows), len(rows) * model.room))
+    weights = model.root_weights**2 / sd**2
+    scaled_model = replace(model, weights=weights).spanning(model.unwhiten(model.basis.T).T)[0]
+    if isinstance(model, RandomIntercept):
+        scaled_model = SampleModel(model.basis, sd**-2).spanning(model.basis)[0]
+    scaled = scaled_model.project((rows / sd).T).T
+    wide = len(scaled) < model.samples
+    gram = scaled @ scaled.T if wide else scaled.T @ scaled
+    most = min(_MOST_FACTORS, model.df - 1, len(rows) // 4)
+    shares = leading_values(gram.astype(np.float32), most + 1) / np.trace(gram)
+    n_factors = min(most, int(np.sum(shares > 1.02 * spectrum.equal_noise_edge(model.df, len(rows)))))
+    while n_factors < most and spectrum.masked(shares, n_factors, model.df, len(rows)):
+        n_factors += 1
+    if not n_factors:
+        return np.empty((model.samples, 0))
+    vectors = leading_pairs(gram, n_factors)[1]
+    vectors = scaled.T @ vectors if wide else vectors
+    return np.linalg.qr(model.project(vectors * sd[:, None]))[0]
+
+
+def _alternated(pilot: Pilot, design: Floats, noise: Noise, rows: Floats, *, weighted: bool) -> Noise:
+    """Update the noise from what the factors leave, and the factors by a step of subspace iteration, in turn."""
+    incomplete, grouped = pilot.incomplete.any(), isinstance(noise.model, RandomIntercept)
+    observed = np.isfinite(pilot.values) if incomplete else None
+    for step in range(_MOST_STEPS if weighted or grouped or incomplete else 0):
+        model, full = noise.model, noise.model.extended(noise.factors)
+        if incomplete or step:
+            rows = pilot.standardised(model, full)
+        scores = rows @ noise.factors
+        left = rows - np.dot(scores, noise.factors.T)
+        left *= np.sqrt((pilot.df - scores.shape[1]).clip(min=0) / np.vecdot(left, left).clip(min=1e-12))[:, None]
+        updated = _with_ratio(model, left, full) if isinstance(model, RandomIntercept) else model
+        log_variances = np.log(_sample_variances(left, observed, full)) if weighted else np.zeros(model.samples)
+        unequal = _differ(log_variances, noise, len(rows))
+        if weighted and (unequal or model.weights is not None):
+            weights = model.root_weights**2 / np.exp(log_variances)
+            weights = np.minimum(weights, _HEAVIEST * np.median(weights))
+            updated = replace(updated, weights=weights / weights.mean())
+        if updated is model and (step > 1 or not incomplete):
+            break
+        updated = updated.spanning(design)[0]
+        factors = model.unwhiten(scores.T @ rows)
+        noise = Noise(updated, np.linalg.qr(updated.project(updated.whiten(factors).T))[0])
+        if step and _change(model, updated) < np.sqrt(0.5 / len(rows)):
+            break
+    return noise
+
+
+def _sample_variances(left: Floats, observed: Bools | None, model: SampleModel) -> Floats:
+    """Each sample's mean squared residual, over that of a typical sample with its leverage."""
+    if observed is None:
+        return _variances(np.einsum("ij,ij->j", left, left), len(left) * model.room)
+    return _variances(np.einsum("ij,ij,ij->j", left, left, observed), observed.sum(axis=0) * model.room)
+
+
+def _variances(squares: Floats, expected: Floats) -> Floats:
+    """A sample with no residual to speak of counts as typical."""
+    known = expected > 10
+    ratios = np.divide(squares, expected, out=np.ones(len(squares)), where=known)
+    if known.any():
+        ratios[known] /= squares[known].sum() / expected[known].sum()
+    return ratios.clip(1e-3, None)
+
+
+def _differ(log_variances: Floats, noise: Noise, features: int) -> bool:
+    """Whether log variances are further apart than those of normal noise, whose variance is 2 / features."""
+    room = noise.model.extended(noise.factors).room
+    centred = log_variances - np.average(log_variances, weights=room)
+    squares = centred**2 * room * features / 2
+    return bool(squares.mean() > 1 + _EVIDENCE * np.sqrt(2 / len(room)) or squares.max() > _EVIDENCE**2)
+
+
+def _with_ratio(model: RandomIntercept, left: Floats, full: SampleModel) -> RandomIntercept:
+    """Move λ to where the residuals of `full` vary as much between the groups as within them."""
+    between = np.sum(model.between(left) ** 2)
+    between_df = len(model.group_weights) - np.sum(model.between(full.basis.T) ** 2)
+    within, within_df = np.vdot(left, left) - between, full.df - between_df
+    if min(between_df, within_df) < 0.5 or not within > 0:
+        return model
+    typical = model.group_weights.mean()
+    inflation = (1 + model.variance_ratio * typical) * (between / between_df) / (within / within_df)
+    return replace(model, variance_ratio=float(np.clip(inflation - 1, 0, 1e4) / typical))
+
+
+def _change(old: SampleModel, new: SampleModel) -> float:
+    """The root mean square change in the log of the samples' weights, or that in the variance of a group's mean."""
+    change = 2 * np.sqrt(np.mean(np.log(new.root_weights / old.root_weights) ** 2))
+    if isinstance(old, RandomIntercept) and isinstance(new, RandomIntercept):
+        typical = old.group_weights.mean()
+        change = max(change, 4 * abs(np.log1p(new.variance_ratio * typical) - np.log1p(old.variance_ratio * typical)))
+    return float(change)
