@@ -95,7 +95,8 @@ def rows_are_samples(table: Table, ids: int, options: Options) -> bool:
     if not layouts.names_samples(table.names[ids]):
         return False
     # `sample` can also be the heading of the row of sample IDs, so a second sign is needed.
-    classes = [name for column, name in enumerate(table.names[:20]) if column != ids and _is_class(table, column)]
+    ends = [column for column in range(len(table.names)) if not 20 <= column < len(table.names) - 20]
+    classes = [table.names[column] for column in ends if column != ids and _is_class(table, column)]
     if classes:
         log.warning(
             f"The rows of {table.name} are taken as samples, by its columns {listed([table.names[ids], *classes])}. "
@@ -252,7 +253,17 @@ def _kinds_by_value(table: Table, columns: list[int]) -> dict[str, list[str]]:
         return {}
     cells = [cell.replace(",", ".") for column in columns for cell in table.cells(column)]
     numbers = pd.to_numeric(cells, errors="coerce").astype(float).reshape(len(columns), -1)
+    names = np.array([table.names[column] for column in columns], object)
+    present = np.isfinite(numbers).sum(axis=1)
     numbers = np.where(np.isfinite(numbers), numbers, 0)
+
+    # Detection p-values under any name: many columns hold little but tiny values, and many others do not.
+    is_judged = (present >= _EVIDENCE) & (numbers.min(axis=1) >= 0)
+    tiny = is_judged & (numbers.max(axis=1) <= 1) & ((numbers > 0.05).sum(axis=1) <= 0.1 * present)
+    larger = (np.abs(numbers) > 0.2).sum(axis=1) > 0.4 * present
+    if min(tiny.mean(), larger.mean()) >= 0.25:
+        return {"mostly below 0.05": names[tiny].tolist(), "larger": names[larger].tolist()}
+
     count = np.count_nonzero(numbers, axis=1)
     fractional = (numbers % 1 != 0).sum(axis=1)
     outside = ((numbers < 0) | (numbers > 1)).sum(axis=1)
@@ -263,7 +274,6 @@ def _kinds_by_value(table: Table, columns: list[int]) -> dict[str, list[str]]:
         "decimals between 0 and 1": are_decimals & (outside == 0),
         "other decimals": are_decimals & (outside >= 0.6 * count),
     }
-    names = np.array([table.names[column] for column in columns], object)
     kinds = {kind: names[holds & (count >= _EVIDENCE) & (distinct >= 5)].tolist() for kind, holds in tests.items()}
     kinds = {kind: members for kind, members in kinds.items() if members}
     return kinds if len(kinds) > 1 else {}

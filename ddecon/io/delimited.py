@@ -209,7 +209,8 @@ def _tidy_rows(file: DelimitedFile, first_line: int, text: str) -> Iterator[Row]
         if not used or (cells[0].startswith("#") and (used == 1 or len(cells) < width)):
             continue
         # Between spaces, a missing cell leaves no trace of its place.
-        must_be_full = file.separator == " " or line == first_line + len(lines) - 1
+        # A row that ends the file with no line ending, or within quotes, is cut.
+        must_be_full = file.separator == " " or line == first_line + len(lines) - 1 or content.count('"') % 2
         if used > width or (len(cells) < width and must_be_full):
             raise _ragged(file, Row(line, cells[:used] if used > width else cells))
         yield Row(line, cells[:width])

@@ -36,9 +36,14 @@ def edge_rows(path: Location) -> list[Row]:
         used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
         rows = [Row(line, [cell for i, cell in enumerate(cells) if i in used]) for line, cells in rows]
     header = next((i for i, row in enumerate(rows[:50]) if _named_ends(row.cells)), None)
-    if header is not None and all(len(row.cells) < 2 or " " in row.cells[0] for row in rows[:header]):
+    if header is not None and all(_is_title(row.cells, rows[header].cells) for row in rows[:header]):
         return rows[header:]
     return rows[min(find_header(rows), next((i for i, row in enumerate(rows) if len(row.cells) > 1), 0)) :]
+
+
+def _is_title(cells: list[str], header: list[str]) -> bool:
+    """Whether a row above the header is a title or names groups of columns, and is no edge."""
+    return len(cells) < len(header) or " " in cells[0] or "" in cells or len(set(cells)) < len(cells)
 
 
 def graph_of_rows(rows: list[Row], path: Location) -> Any:
@@ -147,10 +152,13 @@ def _named_ends(header: list[str]) -> tuple[int, int] | None:
     """The columns that a header calls the source and the target."""
     if header[:2] == ["a", "b"] and header[2:3] in (["r"], ["size"], ["precision"], ["covariance"]):
         return 0, 1
-    if [cell.lstrip("# ") for cell in header[:2]] == ["node1", "node2"] and "combined_score" in header:
-        return 0, 1
-    stems = [_SUFFIX.sub("", cell.lstrip("# ").lower()) for cell in header]
-    source, target = ([i for i, stem in enumerate(stems) if stem in words] for words in (_SOURCES, _TARGETS))
+    words = [cell.lstrip("# ").lower() for cell in header]
+    numbered = [column for column, word in enumerate(words) if _NUMBERED.fullmatch(word)]
+    if len(numbered) == 2 and {"direction", "combined_score", "annotation"}.intersection(words):
+        first, second = sorted(numbered, key=words.__getitem__)
+        return first, second
+    stems = [_SUFFIX.sub("", word) for word in words]
+    source, target = ([i for i, stem in enumerate(stems) if stem in known] for known in (_SOURCES, _TARGETS))
     return (source[0], target[0]) if source and target else None
 
 

@@ -202,6 +202,6 @@ def _decimal(path: Location, rows: Sequence[Row], values: list[int], separator: 
         line, cell = marked[0]
         raise InputError(
             f"{path}, line {line}: {cell!r} may have a decimal mark or a thousands separator. Save the file "
-            f"without thousands separators or, for decimals, say --decimal {unusual}."
+            f"without thousands separators or, for decimals, say --decimal '{unusual}'."
         )
     return unusual

@@ -90,7 +90,7 @@ def _files(item: Any) -> list[Any]:
             raise InputError(f"No file fits {item}.")
     elif is_folder(item) and not any(filesystem.exists(f"{inner}/{name}") for name in ("zarr.json", ".zgroup")):
         patterns = ["*.mtx", "*.mtx.gz", *(layout.files for layout in LAYOUTS if layout.files)]
-        found = {f"{item}/{own}": filesystem.glob(f"{inner}/{own}", maxdepth=2) for own in patterns}
+        found = {f"{str(item).rstrip('/')}/{own}": filesystem.glob(f"{inner}/{own}", maxdepth=2) for own in patterns}
         found = {pattern: paths for pattern, paths in found.items() if paths}
     else:
         return [item]
@@ -104,7 +104,7 @@ def _open(item: Any, options: Options) -> xr.DataArray | Stream | Table:
     if isinstance(item, pd.DataFrame):
         return frame_table("the data frame", item)
     if isinstance(item, xr.DataArray) and set(item.dims) == {"feature", "sample"}:
-        return oriented(item)
+        return store.with_source(oriented(item))
     if hasattr(item, "obs") and hasattr(item, "layers"):
         return containers.anndata_stream(item, options)
     if not isinstance(item, str | os.PathLike):

@@ -50,7 +50,14 @@ LAYOUTS = [
     Layout(
         "MaxQuant",
         ("Protein IDs", "Majority protein IDs", "Sequence"),
-        ("LFQ intensity *", "Reporter intensity corrected *", "Intensity *", "iBAQ *"),
+        (
+            "LFQ intensity *",
+            "Reporter intensity corrected * *",
+            "Reporter intensity corrected *",
+            "Ratio H/L normalized *",
+            "Intensity *",
+            "iBAQ *",
+        ),
         flags=("Reverse", "Decoy", "Potential contaminant", "Contaminant"),
     ),
     Layout(
@@ -59,7 +66,7 @@ LAYOUTS = [
         ("* MaxLFQ Intensity", "* Razor Intensity", "* Intensity"),
         prefixes=("contam_", "rev_"),
     ),
-    Layout("Spectronaut", ("PG.ProteinGroups", "PG.ProteinAccessions"), ("[*] *.PG.Quantity", "*.PG.Quantity")),
+    Layout("Spectronaut", ("PG.ProteinGroups", "PG.ProteinAccessions"), ("[#] *.PG.Quantity", "*.PG.Quantity")),
     Layout(
         "Proteome Discoverer", ("Accession",), ("Abundances (Normalized): *", "Abundance: *"), flags=("Contaminant",)
     ),
@@ -131,16 +138,21 @@ def is_covariate(name: str) -> bool:
 
 
 def matching(pattern: str, names: Sequence[str]) -> dict[int, str]:
-    """The columns that fit a name or a pattern, each with the text that stands for the last `*`.
+    """The columns that fit a name or a pattern, each with its text from the first `*` to the last.
 
-    Case and the kind of punctuation do not count, since R turns spaces into dots, unless some names fit exactly.
+    `*` stands for any text and `#` for a number. Unless some names fit exactly, case and punctuation do not count:
+    R turns spaces into dots.
     """
-    exact = "(.+)".join(map(re.escape, pattern.split("*")))
-    loose = "(.+)".join(re.sub(r"[\W_]", r"[\\W_]", part) for part in pattern.split("*"))
-    for expression in re.compile(exact), re.compile(loose, re.IGNORECASE):
-        matches = enumerate(map(expression.fullmatch, names))
-        if found := {column: match[match.lastindex or 0] for column, match in matches if match}:
-            return found
+    if "*" not in pattern:
+        exact = {column: name for column, name in enumerate(names) if name == pattern}
+        return exact or {column: name for column, name in enumerate(names) if _plain(name) == _plain(pattern)}
+    wildcards = {"*": "(.+)", "#": r"(?:\d+|#)"}
+    strict = "".join(wildcards.get(letter, re.escape(letter)) for letter in pattern)
+    loose = "".join(wildcards.get(letter, letter if letter.isalnum() else r"[\W_]") for letter in pattern)
+    for expression in re.compile(strict), re.compile(loose, re.IGNORECASE):
+        matches = [(column, match) for column, match in enumerate(map(expression.fullmatch, names)) if match]
+        if matches:
+            return {column: match.string[match.start(1) : match.end(expression.groups)] for column, match in matches}
     return {}
 
 

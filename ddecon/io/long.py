@@ -74,15 +74,21 @@ def open_long(table: Table, sample: int, layout: Layout | None, options: Options
 
     values: Floats = np.empty((0, 0))
     conflicts: dict[int, int] = {}
+    unnamed = 0
     for block in feature_rows(table, Columns(feature, [sample, *described], [value]), layout):
-        rows, columns = features.positions(block.labels), samples.positions(block.labels)
+        is_named = pc.not_equal(block.labels["feature"], "")
+        labels = block.labels.filter(is_named)
+        unnamed += len(block.labels) - len(labels)
+        rows, columns = features.positions(labels), samples.positions(labels)
         values = _grown(table.name, values, len(features.ids), len(samples.ids))
-        new = block.values[:, 0]
+        new = block.values[is_named.to_numpy(), 0]
         rows, columns, new = (array[~np.isnan(new)] for array in (rows, columns, new))
         old = values[rows, columns]
         values[rows, columns] = new
         differs = (values[rows, columns] != new) | (~np.isnan(old) & (old != new))
         conflicts |= zip(columns[differs].tolist(), rows[differs].tolist(), strict=True)
+    if unnamed:
+        log.warning(f"Rows of {table.name} left out for want of a feature ID: {unnamed:,}.")
     if not features.ids:
         raise InputError(f"{table.name} holds no values.")
     _check_conflicts(table.name, conflicts, list(features.ids), list(samples.ids), options)

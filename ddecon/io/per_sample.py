@@ -34,7 +34,8 @@ def are_per_sample(tables: Sequence[Table], layout: Layout | None, options: Opti
         return False
     if options.values:
         return "*" not in options.values
-    if first.headerless or (layout and first_of([name for name in layout.values if "*" not in name], first.names)):
+    measures = [name for name in layout.values if "*" not in name] if layout else []
+    if first.headerless or first_of(measures, first.names) is not None:
         return True
     if len(tables) < 2 or first.leading is not None or any(table.names != first.names for table in tables):
         return False

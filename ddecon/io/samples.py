@@ -117,7 +117,7 @@ class SampleTable:
         if len(patterns) > 1:
             raise InputError(
                 f"The IDs of {self.name} fit several sets of columns: {listed(patterns, 10)}. Choose one with "
-                f"--values, as in --values {next(iter(patterns)).replace('#', '*')!r}."
+                f"--values, as in --values {next(iter(patterns))!r}."
             )
         return next(iter(patterns.values()), {})
 

@@ -41,6 +41,8 @@ def open_text(path: Location, *, watched: bool = False) -> Iterator[IO[str]]:
     """Open a UTF-8, UTF-16 or Windows-1252 file, compressed or not, with any line ending."""
     with open_binary(path, watched=watched) as file:
         start = file.read(_SNIFFED_BYTES)
+        if not start[-1:].isascii():
+            start += file.readline(_SNIFFED_BYTES)  # The library needs whole characters.
         file.seek(0)
         # One character is too little for the library's test of language, which tables of IDs and numbers fail.
         found = charset_normalizer.from_bytes(start, steps=1, chunk_size=1, cp_isolation=_ENCODINGS).best()

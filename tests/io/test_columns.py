@@ -104,6 +104,17 @@ def test_columns_with_different_kinds_of_numbers_stop(scale, digits, tmp_path):
     assert_values(read(path, SAMPLES), measured())
 
 
+def test_p_values_under_any_name_stop(tmp_path):
+    with pytest.raises(InputError, match=r"different kinds.*mostly below 0.05: 'a-1.p'"):
+        read(written(tmp_path, "cpg", measured(scale=1, digits=4), measured("*.p", 1, 0.01, 6)))
+
+
+def test_maxquant_reporter_channels_leave_out_their_totals(tmp_path):
+    totals = described(Reporter_intensity_corrected_1=5.5)
+    path = written(tmp_path, "Protein IDs", totals, measured("Reporter intensity corrected 1 *"))
+    assert_values(read(path), measured(), [f"1 {name}" for name in IDS])
+
+
 def test_conditions_are_not_kinds(tmp_path):
     parts = [measured(f"*_{condition}", seed) for seed, condition in enumerate(["tumor", "normal", "alpha", "beta"])]
     assert read(written(tmp_path, "gene", *parts)).shape == (40, 16)

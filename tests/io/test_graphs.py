@@ -72,6 +72,7 @@ def test_a_column_of_directions(saved, caplog):
     expected = {("B", "A", 1), ("B", "C", 1), ("D", "C", -1), ("E", "F", 0), ("F", "E", 0)}
     assert set(graph.edges(data="sign")) == expected
     assert graph.graph["left_out"] == [("C", "E", "undirected")]
+    assert list(read_graph(saved("Kind,Genes,\nDirection,Gene2,Gene1\n<-,B,A\n")).edges) == [("B", "A")]
     assert "undirected (1): 'C – E'" in caplog.text
 
 

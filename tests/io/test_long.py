@@ -47,6 +47,7 @@ def test_known_long_layouts(sample, feature, value, tmp_path):
     table = (
         melted(y, sample, feature, value).assign(LOD=np.arange(240) / 7, Plate="p1").sort_values(sample, kind="stable")
     )
+    table = pd.concat([table, pd.DataFrame({sample: ["Total"], value: 9.5})])
     table.to_parquet(tmp_path / "long.parquet")
     for source in saved(tmp_path, table.to_csv(sep=";", index=False)), tmp_path / "long.parquet", table:
         found = read(source).sel(sample=y["sample"].values)
@@ -148,6 +149,17 @@ def test_the_strand_of_star_counts(shares, column, words, tmp_path, caplog):
     assert_counts(read(tmp_path), pd.DataFrame(expected))
     assert words in caplog.text
     assert_counts(read(tmp_path, values="unstranded"))
+
+
+def test_gdc_star_counts(tmp_path):
+    for sample, counts in COUNTS.items():
+        (tmp_path / sample).mkdir()
+        rows = "".join(f"{gene}\tG\tlncRNA\t{n}\t{n // 2}\t{n // 2}\t1.5\n" for gene, n in counts.items())
+        header = "gene_id\tgene_name\tgene_type\tunstranded\tstranded_first\tstranded_second\ttpm_unstranded\n"
+        text = f"# gene-model: GENCODE v36\n{header}N_unmapped\t\t\t9\t9\t9\t\n{rows}"
+        saved(tmp_path / sample, text, f"{sample.lower()}.rna_seq.augmented_star_gene_counts.tsv")
+    assert_counts(y := read(tmp_path, pd.DataFrame({"File ID": list("ABC")})))
+    assert set(y.coords) == {"feature", "sample", "gene_name", "gene_type"}
 
 
 def test_a_sample_table_may_list_whole_file_names(tmp_path):

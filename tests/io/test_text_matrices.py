@@ -73,6 +73,12 @@ def test_valid_utf8_is_never_taken_for_another_encoding(name, tmp_path):
     assert y["feature"].values.tolist() == [name]
 
 
+@pytest.mark.parametrize("size", range(20, 26))
+def test_the_encoding_is_found_wherever_its_sample_ends(size, tmp_path, monkeypatch):
+    monkeypatch.setattr("ddecon.io.text._SNIFFED_BYTES", size)
+    assert read(saved(tmp_path, "id,a,b\n" + "样本,1,2\n" * 4))["feature"].values.tolist() == ["样本"] * 4
+
+
 def test_trailing_cells_are_missing_where_many_rows_are_short(tmp_path, small_pieces):
     text = "id\ta\tb\tc\n" + "".join(f"g{i}\t1.5\t2\t3\n" if i % 5 else f"g{i}\t{i}\n" for i in range(101))
     expected = [[1.5, 2, 3] if i % 5 else [i, np.nan, np.nan] for i in range(101)]
@@ -125,7 +131,7 @@ def test_any_float_reads_back_exactly(tmp_path, small_pieces, data, rows, column
     values = np.reshape(data.draw(st.lists(st.floats(), min_size=columns, max_size=columns)) * rows, (rows, -1))
     table = pd.DataFrame(values, [f"g{i}" for i in range(rows)], [f"s{i}" for i in range(columns)])
     path = saved(tmp_path, table.to_csv(sep=separator, na_rep="NA", index_label="id"))
-    np.testing.assert_array_equal(read(path, decimal="."), values)
+    np.testing.assert_array_equal(read(path, decimal=".", values="*"), values)
 
 
 def test_float32(tmp_path):
@@ -173,6 +179,7 @@ FAULTS = {
     "unnamed column": ("id,a,,b\nx,1,2,3\n", "line 2, column 3: '2' stands in a column that has no name"),
     "no header": ("x,1.5,2.5\ny,3,4\n", "has no header"),
     "headerless HTSeq": ("A1BG\t10\t20\nA2M\t3\t4\n__no_feature\t9\t9\n", "has no header"),
+    "quoted line breaks": ("id,note,a,b\n" + 'g,"x\ny",1,2\nh,z,3,4\nk,z,3,4\n' * 5, "line 2, after column 2"),
     "a few short rows": (LONG.replace("00.5,1", "00.5"), "line 102, after column 2"),
     "thousands": ("id\ta\tb\nx\t1,234\t12\ny\t7\t10,500\n", "line 2: '1,234' may have a decimal mark or a thous"),
     "thousands points": ("id;a;b\nx;1.234;12\ny;7;10.500\n", "'1.234' may have"),
