@@ -7,6 +7,7 @@ import argparse
 import logging
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,7 @@ KINDS = {
     "maxquant": (write_maxquant, read_maxquant),
     "workbook": (write_workbook, lambda path: pd.read_excel(path, index_col=0)),
     "matrix-market": (write_sparse, read_sparse),
-    "rds": (write_rds, lambda path: rdata.read_rds(path, extension=".rds").to_pandas()),
+    "rds": (write_rds, lambda path: rdata.read_rds(path).to_pandas()),
 }
 
 
@@ -122,6 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("--folder", type=Path, help="keep the inputs here, to use them again")
     parser.add_argument("--only", nargs="+", choices=KINDS, default=list(KINDS))
     options = parser.parse_args()
+    warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     ddecon.read(counts(3, 3))  # The imports are not timed.
     with tempfile.TemporaryDirectory() as scratch:

@@ -85,9 +85,9 @@ NOT_FEATURES = [
 _ANNOTATION = re.compile(
     r"chr|chrom|chromosome|seqnames?|(chrom|gene)?(start|end|stop)|pos|position|mapinfo|strand|width|gc(content)?"
     r"|(eff|effective|gene|transcript|protein|sequence|exon)?length|entrez(gene)?(id)?|(ncbi)?geneid"
-    r"|(gene|transcript|probe|protein)(id|name|symbol|type)s?|genes?|symbol|description|gweight|gorder|unnamed\d+"
-    r"|n(proteotypic)?sequences|proteotypic|precursorcharge|numberpsm|maxpepprob|referenceintensity|pggenes"
-    r"|(row|average)?(mz|rt|retentiontime)(min)?"
+    r"|(gene|transcript|probe|protein)(id|name|symbol|type)s?|genes?|symbol|.*description|notes?|gweight"
+    r"|gorder|unnamed\d+|n(proteotypic)?sequences|proteotypic|precursorcharge|numberpsm|maxpepprob"
+    r"|referenceintensity|pggenes|(row|average)?(mz|rt|retentiontime)(min)?"
     r"|basemean|log2?(fc|foldchange)|foldchange|lfcse|aveexpr|logcpm|padj|adjpval|fdr|[pq]value|mean|average|total|sum"
 )
 _DETECTION = re.compile(r"detection(p(val(ue)?)?|score)?\d*$|^detection|detp(val)?$|.pval(ue)?$|abscall")

@@ -42,7 +42,7 @@ def open_matrix_market(path: Location, options: Options) -> Stream:
         columns, rows = ([str(number + 1) for number in range(size)] for size in (width, height))
         turn = samples_are_rows(str(path), columns, rows, options)
     with open_binary(path, watched=True) as file, reading(path):
-        matrix = csr_array(mmread(file, spmatrix=False))
+        matrix = csr_array(mmread(file, spmatrix=False), dtype=float)
     matrix = csr_array(matrix.T) if turn else matrix
     features_table = _labels(path, features, matrix.shape[0], "features", ["gene_name", "feature_type"])
     samples_table = _labels(path, samples, matrix.shape[1], "samples", [])

@@ -80,7 +80,12 @@ def _collected(stream: Stream, budget: float, scratch: str | None) -> xr.DataArr
         if (budget := budget - block.values.nbytes) < 0:
             return _through_store(replace(stream, blocks=chain(_drained(held), stream.blocks)), scratch)
     features = frame_of(feature_labels([block.labels for block in held]))
-    values = np.ascontiguousarray(np.concatenate([block.values for block in held]))
+    # Each block is freed once it is copied, so the matrix is never held twice.
+    values = np.empty((len(features), len(stream.columns)), held[0].values.dtype)
+    row = 0
+    for block in _drained(held):
+        values[row : row + len(block.values)] = block.values
+        row += len(block.values)
     return labelled(values, features, stream.columns, {"transform": stream.transform} if stream.transform else {})
 
 

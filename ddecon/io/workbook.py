@@ -3,10 +3,13 @@
 import csv
 import datetime
 import logging
+import os
 import tempfile
+import weakref
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from ddecon.errors import InputError, listed
@@ -65,10 +68,11 @@ class SheetAsText:
 
     def __init__(self, path: Location, name: str | None, scratch: str | None) -> None:
         self._path = path
-        self._file = tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="", dir=scratch)  # noqa: SIM115
-        writer = csv.writer(self._file, delimiter="\t", lineterminator="\n")
+        descriptor, self._copy = tempfile.mkstemp(dir=scratch)
+        weakref.finalize(self, Path(self._copy).unlink, missing_ok=True)
         width, cells, dates = 0, 0, []
-        with _open_sheets(path, limits.WORKBOOK_BYTES) as sheets:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file, _open_sheets(path, limits.WORKBOOK_BYTES) as sheets:
+            writer = csv.writer(file, delimiter="\t", lineterminator="\n")
             for values in _rows(path, _matrix_sheet(path, sheets, name)):
                 # A workbook does not store the empty cells that end a row.
                 width = max(width, len(values))
@@ -78,12 +82,11 @@ class SheetAsText:
                 writer.writerow(row + [""] * (width - len(row)))
                 if values and isinstance(values[0], datetime.date):
                     dates.append(row[0])
-        self._file.flush()
         if dates:
             log.warning(f"{path} has dates among its IDs, which Excel makes of names like MARCH1: {listed(dates)}.")
 
     def __fspath__(self) -> str:
-        return self._file.name
+        return self._copy
 
     def __str__(self) -> str:
         return str(self._path)

@@ -66,6 +66,15 @@ def test_known_layouts_need_no_sample_table(corner, wanted, others, tmp_path):
         assert_values(read(path, table), parts[0])
 
 
+def test_dia_nn_matrices_with_empty_annotations_and_short_rows(tmp_path):
+    values = measured("D:\\raw\\*.raw")
+    values.iloc[::4, 2:] = np.nan
+    notes = described(**{"Genes": "", "First.Protein.Description": "", "N.Sequences": range(40)})
+    text = written(tmp_path, "Protein.Group", notes, values).read_text().replace("\t\t\n", "\n")
+    assert_values(read(path := saved(tmp_path, text)), values, values.columns)
+    assert_values(read(path, SAMPLES), values)
+
+
 def test_pcl(tmp_path):
     lines = pd.concat([described(NAME="x y", GWEIGHT=1), measured()], axis=1).to_csv(sep="\t", index_label="YORF")
     assert_values(read(saved(tmp_path, lines.replace("\n", "\nEWEIGHT\t\t\t1\t1\t1\t1\n", 1))), measured())
