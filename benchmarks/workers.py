@@ -82,15 +82,20 @@ def recorded_graphs():
         yield sizes
 
 
+def _grown(value):
+    """An array by feature, repeated to the full size. A pass's other keywords are numbers."""
+    return np.resize(value, (FEATURES, *value.shape[1:])) if isinstance(value, np.ndarray) else value
+
+
 def full_size_graphs(y, passes, workers):
-    """Build each pass's graphs for the full matrix. Yield their seconds, tasks, bytes and number of waves."""
+    """Build each pass's graphs for the full matrix. Yield their seconds, tasks, bytes and number of batches."""
     source = copy.copy(source_of(y.data))
     source.shape, source.checksums = (FEATURES, SAMPLES), bytes(4 * -(-FEATURES // source.rows))
     with using(memory=MEMORY), dask.config.set(num_workers=1):
         blocks = Blocks(as_dask(source))
     blocks.resources = Resources(workers, 1, MEMORY)
     for arguments, keywords, _, _ in passes:
-        grown = {name: v if name == "tile" else np.resize(v, (FEATURES, *v.shape[1:])) for name, v in keywords.items()}
+        grown = {name: _grown(value) for name, value in keywords.items()}
         with recorded_graphs() as sizes:
             start = time.perf_counter()
             blocks.map_reduce(*arguments, **grown)
@@ -118,11 +123,11 @@ def projection(folder, features=4000):
     work = scale * sum(each[-1] for each in passes)
     rows = []
     for workers in (10, 100, 1000):
-        seconds, tasks, size, waves = np.array(list(full_size_graphs(y, passes, workers))).T
-        # Each wave's arguments spread through the workers as a tree, and its sum comes back as one.
+        seconds, tasks, size, batches = np.array(list(full_size_graphs(y, passes, workers))).T
+        # Each batch's arguments reach the workers as a tree, and its sum comes back as one.
         trees = np.array([sizeof(arguments) + sizeof(total) for arguments, _, (total, _), _ in passes])
         kept = scale * sum(sizeof(pieces) for _, _, (_, pieces), _ in passes)
-        moving = (size.sum() + kept + math.log2(workers) * trees @ waves) / LINK
+        moving = (size.sum() + kept + math.log2(workers) * trees @ batches) / LINK
         parts = {
             "blocks, s": work / workers,
             "driver, s": by_samples + by_features + seconds.sum(),

@@ -12,6 +12,7 @@ from dask.task_spec import Task, TaskRef
 from numpy.typing import DTypeLike, NDArray
 
 from ddecon.arrays import Ints
+from ddecon.engine.kept import keep_if_room, kept_copy
 from ddecon.engine.plan import block_rows, kernel_rows
 from ddecon.engine.remote import TaskGraph
 from ddecon.engine.resources import resources
@@ -65,6 +66,11 @@ class Blocks:
         self.source = source_of(array)
         self._stored_rows: int = self.source.rows if self.source else max(array.chunks[0])
         self.rows = block_rows(self.shape, self.dtype.itemsize, self._stored_rows, self.resources)
+
+    def keep(self) -> None:
+        """Say that several passes follow. A remote store that fits in memory is then read only this once."""
+        if self.source:
+            keep_if_room(self.source, self.rows, self.resources)
 
     def map_reduce(
         self,
@@ -127,12 +133,14 @@ class Blocks:
             own = {name: values[start:stop] for name, values in by_feature.items()}
             return readers, Span(own, at_once, self.dtype)
 
-        if self.source is None:
-            array = self.array.rechunk((self.rows, -1))
-        elif isinstance(self.source, InMemory) and started_client():
+        array = from_kept_copy(self.array)
+        source = self.source if array is self.array else source_of(array)
+        if isinstance(self.source, InMemory) and started_client():
             array = self._on_workers
-        else:
-            return [job(*span) for span in self._readers(self.source, height)], None
+        elif source:
+            return [job(*span) for span in self._readers(source, height)], None
+        elif array is self.array:
+            array = array.rechunk((self.rows, -1))
         keys, graph = graph_of(array)
         bounds = pairwise(np.cumsum([0, *array.chunks[0]]))
         return [job(*rows, Task(None, _holding, TaskRef(key))) for rows, key in zip(bounds, keys, strict=True)], graph
@@ -164,7 +172,8 @@ def map_rows(array: Any, function: Callable[..., Any], *by_feature: Any, dtype: 
         return as_dask(Mapped(source, function, by_feature, dtype))
     import dask.array as da
 
-    array = array.rechunk({0: "auto", 1: -1})
+    if array.numblocks[1] > 1:
+        array = array.rechunk({0: "auto", 1: -1})
     columns = [_chunked(values.reshape(len(values), -1), array.chunks[0]) for values in by_feature]
     call = partial(_reshaped, function, [values.shape[1:] for values in by_feature])
     return da.map_blocks(call, array, *columns, chunks=array.chunks, meta=np.empty((0, 0), dtype))
@@ -172,6 +181,7 @@ def map_rows(array: Any, function: Callable[..., Any], *by_feature: Any, dtype: 
 
 def take_rows(array: Any, rows: Ints) -> NDArray[Any]:
     """Some rows in memory, in the order given. Only the stored chunks that hold them are read."""
+    array = from_kept_copy(array)
     if isinstance(array, np.ndarray):
         return array[rows]
     source = source_of(array)
@@ -192,6 +202,27 @@ def take_columns(array: Any, columns: Ints) -> Any:
     if isinstance(array, np.ndarray):
         return array.take(columns, axis=1)
     return as_dask(Subset(source, samples=columns)) if source else array[:, columns]
+
+
+def from_kept_copy(array: Any) -> Any:
+    """An array's values, computed from the copy that was kept of its store. Without one, the array itself."""
+    source = source_of(array)
+    copy = kept_copy(source) if source else None
+    return array if source is None or copy is None else _rebuilt(source, copy)
+
+
+def _rebuilt(source: Source, copy: Any) -> Any:
+    if isinstance(source, Mapped):
+        return map_rows(_rebuilt(source.inner, copy), source.function, *source.per_feature, dtype=source.dtype)
+    if not isinstance(source, Subset):
+        return copy
+    array = _rebuilt(source.inner, copy)
+    inner = source_of(array)
+    if inner:
+        return as_dask(Subset(inner, source.features, source.samples))
+    if source.features is not None:
+        array = array[source.features]
+    return array if source.samples is None else array[:, source.samples].rechunk({1: -1})
 
 
 def graph_of(array: Any) -> tuple[list[Any], TaskGraph]:

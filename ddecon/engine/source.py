@@ -27,6 +27,8 @@ class Source(ABC):
     dtype: np.dtype[Any]
     rows: int
     """The height of the tallest stored chunk."""
+    is_remote = False
+    """Whether reading goes over a network, with no cache of the operating system's in between."""
 
     @abstractmethod
     def read(self, start: int, stop: int) -> NDArray[Any]:
@@ -155,13 +157,13 @@ def _apply(function: Callable[..., NDArray[Any]], read: Reader, *extras: Any) ->
     return function(read(), *extras)
 
 
-def as_dask(source: Source) -> Any:
+def as_dask(source: Source, height: int | None = None) -> Any:
     """A Dask array over a source, in which `source_of` finds the source again."""
     import dask.array as da
 
     chunks = max(1, _CHUNK_BYTES // max(1, source.rows * source.shape[1] * source.dtype.itemsize))
     name, meta = f"ddecon-{uuid.uuid4().hex}", np.empty((0, 0), source.dtype)
-    return da.from_array(source, (chunks * source.rows, -1), name=name, fancy=False, getitem=_get, meta=meta)
+    return da.from_array(source, (height or chunks * source.rows, -1), name=name, fancy=False, getitem=_get, meta=meta)
 
 
 def _get(source: Source, index: tuple[Any, Any], *_: Any, **__: Any) -> NDArray[Any]:

@@ -82,6 +82,7 @@ class StoredMatrix(Source):
     def __init__(self, place: str, metadata: Any, checksums: str) -> None:
         self.place, self.metadata, self.checksums = place, metadata, bytes.fromhex(checksums)
         self.shape, self.dtype, self.rows = metadata.shape, metadata.data_type.to_native_dtype(), metadata.chunks[0]
+        self.is_remote = not is_local(locate(place)[0])
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         stop = min(stop, self.shape[0])

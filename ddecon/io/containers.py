@@ -1,27 +1,24 @@
-"""Matrices in the binary formats of other programs: Zarr from xarray, AnnData and Parquet."""
+"""Matrices in the binary formats of other programs: Zarr from xarray, and AnnData."""
 
 import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import xarray as xr
 import zarr
 from numpy.typing import NDArray
 
 from ddecon.engine.source import Source, as_dask
-from ddecon.errors import InputError, RunError, listed
+from ddecon.errors import InputError, RunError
 from ddecon.io.chunks import zarr_store
 from ddecon.io.files import files_in
 from ddecon.io.labels import axis_table, labelled
-from ddecon.io.options import Options, is_annotation, samples_are_rows
-from ddecon.io.paths import ZARR_GROUPS, Location, is_storage_failure, is_web, locate, open_binary
-from ddecon.io.stream import Block, Stream, frame_of, labels_of, tiled_blocks, turned
+from ddecon.io.options import Options, choose_matrix, samples_are_rows
+from ddecon.io.paths import ZARR_GROUPS, Location, is_local, is_storage_failure, is_web, locate, open_binary
+from ddecon.io.stream import Block, Stream, labels_of, tiled_blocks
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +47,7 @@ class ZarrMatrix(Source):
         chunks = dict(zip(variable.dims, variable.encoding["chunks"], strict=True))
         self.chunks = chunks[dims[0]], chunks[dims[1]]
         self.rows = min(self.chunks[0], self.shape[0])
+        self.is_remote = not is_local(locate(name)[0])
 
     def tile(self, rows: slice, columns: slice) -> NDArray[Any]:
         with _reading(self.name):
@@ -72,7 +70,7 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
         dataset = _decoded(path, group)
         found = [str(name) for name, v in dataset.data_vars.variables.items() if v.ndim == 2 and v.dtype.kind in "fiub"]
         usual = [name for name in found if set(dataset[name].dims) == {"feature", "sample"}]
-        name = _choose(path, found if options.layer else usual or found, options.layer)
+        name = choose_matrix(path, found if options.layer else usual or found, options.layer)
         # One-dimensional variables beside the matrix are covariates and annotations.
         array = dataset.set_coords([key for key, v in dataset.variables.items() if v.ndim == 1])[name]
         rows, columns = (axis_table(array, dim, text_ids=True) for dim in array.dims)
@@ -122,15 +120,6 @@ def _note_absent_chunks(path: Location, arrays: list[Any]) -> None:
         )
 
 
-def _choose(path: Location, names: list[str], layer: str | None) -> str:
-    if layer in names or (layer is None and len(names) == 1):
-        return layer or names[0]
-    if not names:
-        raise InputError(f"{path} holds no matrix of numbers.")
-    problem = f"has no matrix named {layer!r}" if layer else "holds several matrices"
-    raise InputError(f"{path} {problem}. Choose among {listed(names, 20)} with `ddecon ingest --layer`.")
-
-
 def open_h5ad(path: Location, options: Options) -> Stream:
     """Open an AnnData file, whose samples are rows."""
     return _open_anndata(path, options, is_zarr=False)
@@ -158,7 +147,7 @@ def _open_anndata(path: Location, options: Options, *, is_zarr: bool) -> Stream:
         layers = {name: f"layers/{name}" for name in group.get("layers", ())}
         if "X" in group and group["X"].attrs.get("encoding-type") != "null":
             layers = {"X": "X", **(layers if options.layer else {})}
-        key = layers[_choose(path, list(layers), options.layer)]
+        key = layers[choose_matrix(path, list(layers), options.layer)]
         samples, features = read_elem(group["obs"]), read_elem(group["var"])
         if is_zarr:
             stored = group[key]
@@ -178,7 +167,7 @@ def anndata_stream(data: Any, options: Options) -> Stream:
     """The matrix of an AnnData object."""
     layers = {} if data.X is None else {"X": data.X}
     layers |= dict(data.layers) if options.layer or not layers else {}
-    matrix = layers[_choose("The AnnData object", list(layers), options.layer)]
+    matrix = layers[choose_matrix("The AnnData object", list(layers), options.layer)]
     return Stream("the AnnData object", data.obs, _anndata_blocks(matrix, data.var, options))
 
 
@@ -191,43 +180,3 @@ def _anndata_blocks(matrix: Any, features: Any, options: Options) -> Iterator[Bl
         return np.asarray(matrix[columns, rows].toarray() if kind else matrix[columns, rows]).T
 
     return tiled_blocks(read, labels_of(features), count, (chunks[1], chunks[0]), options.scratch)
-
-
-def open_parquet(path: Location, options: Options) -> Stream:
-    """Open a Parquet table. Its IDs are the pandas index, or else its first column of text."""
-    import pyarrow.parquet as pq
-
-    with open_binary(path) as raw, _reading(path):
-        file = pq.ParquetFile(raw)
-        schema = file.schema_arrow
-        names, types = schema.names, dict(zip(schema.names, schema.types, strict=True))
-        index = [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in names]
-        first = [name for name in names[:1] if pa.types.is_integer(types[name]) and is_annotation(name)]
-        text = [name for name in names if not (pa.types.is_floating(types[name]) or pa.types.is_integer(types[name]))]
-        if not (candidates := index + first + text):
-            raise InputError(f"{path} has no column of IDs. Save it with its index, or add a column of text.")
-        ids = file.read(candidates[:1]).column(0)[:100_000].cast(pa.string()).fill_null("").to_pylist()
-    turn = samples_are_rows(str(path), names, ids, options)
-    covariates = options.samples.names if options.samples else ()
-    described = [name for name in names if (name in covariates if turn else is_annotation(name))]
-    labels = dict.fromkeys(candidates + described)
-    values = [name for name in names if name not in labels]
-    if not values:
-        raise InputError(f"{path} has no column of numbers.")
-    dtype = np.float32 if all(types[name] == pa.float32() for name in values) else np.float64
-
-    def read(file: Any, group: int, _: slice, columns: slice) -> NDArray[Any]:
-        return np.array([column.to_numpy() for column in file.read_row_group(group, values[columns]).columns], dtype).T
-
-    def blocks() -> Iterator[Block]:
-        with open_binary(path) as raw, _reading(path):
-            file = pq.ParquetFile(raw)
-            for group in range(file.num_row_groups):
-                table = file.read_row_group(group, list(labels))
-                table = table.set_column(0, "feature", table.column(0).cast(pa.string()).fill_null(""))
-                # Each column of a row group is a chunk.
-                chunks, own = (len(table), 1), labels_of(frame_of(table))
-                yield from tiled_blocks(partial(read, file, group), own, len(values), chunks, options.scratch)
-
-    stream = Stream(str(path), pd.DataFrame(index=pd.Index(values, dtype=object)), blocks())
-    return turned(stream, options.scratch) if turn else stream

@@ -13,7 +13,7 @@ import numpy as np
 from fsspec import AbstractFileSystem
 
 import ddecon
-from ddecon.io.guard import RECORD
+from ddecon.io.inputs import expanded
 from ddecon.io.paths import ZARR_GROUPS, is_folder, is_local, is_web, read_error, resolve
 from ddecon.workflow.redact import redacted
 
@@ -27,8 +27,8 @@ _NO_CHANGE = re.compile(r"^(?:name|key|url|time|atime)$|access|storage_?class", 
 def describe_input(place: str) -> dict[str, Any]:
     """An input's size and fingerprint, which changes whenever the input does.
 
-    A small file is known by its content. A large file or a store is known by the name, size and time of
-    change (or ETag) of every file in it.
+    A small file is known by its content. A large file, a store, a folder or a pattern is known by the name,
+    size and time of change (or ETag) of every file in it.
     """
     try:
         return _describe(place)
@@ -37,14 +37,17 @@ def describe_input(place: str) -> dict[str, Any]:
 
 
 def is_reread(place: str) -> bool:
-    """Whether an input is a store, which every pass reads again, and not a file or a run's folder."""
+    """Whether an input is a store, which every pass reads again."""
     fs, path = resolve(place)
-    return is_folder(place) and not fs.exists(f"{path}/{RECORD}")
+    return is_folder(place) and any(fs.exists(f"{path}/{name}") for name in ZARR_GROUPS)
 
 
 def _describe(place: str) -> dict[str, Any]:
     fs, path = resolve(place)
-    if not is_folder(place):
+    matches = expanded(place)
+    if matches != [place]:
+        files = {match: fs.info(match) for match in matches}
+    elif not is_folder(place):
         files = {path: fs.info(path)}
     elif is_web(fs):
         # The server need not list a store. The root of ddecon's holds the checksum of every chunk.

@@ -87,6 +87,9 @@ def test_a_rewritten_store_gets_a_new_fingerprint_whatever_the_back_end_calls_it
         def _strip_protocol(cls, path):
             return super()._strip_protocol(path.removeprefix("stamped://"))
 
+        def glob(self, *_, **__):
+            return []
+
         def find(self, path, detail):
             return {
                 f"{path}/c.0": {"size": 8, field: Stamped.stamp, "last_accessed_on": np.random.default_rng().random()}

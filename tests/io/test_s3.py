@@ -1,3 +1,4 @@
+from collections import Counter
 from functools import partial
 
 import fsspec
@@ -7,9 +8,11 @@ import xarray as xr
 from botocore.exceptions import ClientError
 from moto.s3.exceptions import AccessDeniedByLock
 from moto.s3.models import S3Backend
+from moto.server import DomainDispatcherApplication
 from s3fs.errors import translate_boto_error
 
-from ddecon import InputError, RunError, ingest, read
+from ddecon import InputError, RunError, adjust, fit, ingest, read, simulate_cohort
+from ddecon.engine.blocks import Blocks
 from ddecon.io.files import names_in, remove
 from ddecon.io.output import Output
 from ddecon.io.store import write_matrix
@@ -104,3 +107,31 @@ def test_a_server_that_is_too_busy_is_no_fault_of_the_input(s3, monkeypatch):
         for call in *opening, *(y.compute for y in stores), partial(describe_input, "s3://io-tests/y.zarr"):
             with pytest.raises((RunError, OSError), match="Reduce your request rate"):
                 call()
+
+
+@pytest.mark.parametrize("where", ["here", "client"])
+def test_a_store_that_fits_in_memory_is_read_once(s3, monkeypatch, request, tmp_path, where):
+    monkeypatch.setattr("ddecon.io.chunks.CHUNK_BYTES", 8 * 30 * 100)
+    counts = np.exp(4 + simulate_cohort(30, 500).compute() / 4).round().drop_attrs()
+    counts["x"].values[3] = np.nan  # so that a sample is left out
+    write_matrix(counts, "s3://io-tests/counts.zarr")
+    options = {"transform": "logcpm", "n_factors": 2}
+    expected = fit(counts, "x", **options)
+    cleaned = adjust(counts, expected).compute()
+    if where == "client":
+        request.getfixturevalue("client")
+    served, serve = Counter(), DomainDispatcherApplication.__call__
+
+    def counting(server, environ, start_response):
+        if environ["REQUEST_METHOD"] == "GET" and "/matrix/c." in environ["PATH_INFO"]:
+            served[environ["PATH_INFO"]] += 1
+        return serve(server, environ, start_response)
+
+    monkeypatch.setattr(DomainDispatcherApplication, "__call__", counting)
+    y = read("s3://io-tests/counts.zarr")
+    Blocks(y.data).keep()
+    found = fit(y, "x", **options)
+    write_matrix(adjust(y, found), tmp_path / "adjusted.zarr")
+    assert list(served.values()) == [1] * 5
+    np.testing.assert_allclose(found["t"], expected["t"], atol=1e-6)
+    np.testing.assert_allclose(read(tmp_path / "adjusted.zarr"), cleaned)

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 import zarr
 from numpy.typing import NDArray
-from zarr.storage import LocalStore
+from zarr.storage import FsspecStore, LocalStore
 
 from ddecon.engine.selection import origin_of, selection_of
 from ddecon.engine.source import Source, as_dask, selected, source_of
@@ -55,7 +55,7 @@ def _opened_source(lazy: Any, turned: bool) -> Source | None:
         root = read_root(path.parent) if path.name == MATRIX else None
         if root and is_intact(root):
             return StoredMatrix(absolute(path.parent), array.metadata, root["attributes"]["ddecon_checksums"])
-    return _Decoded(lazy, array.chunks, turned)
+    return _Decoded(lazy, array.chunks, turned, is_remote=isinstance(array.store, FsspecStore))
 
 
 def _instances_in(value: object, kind: type) -> list[Any]:
@@ -79,8 +79,8 @@ def _instances_in(value: object, kind: type) -> list[Any]:
 class _Decoded(Source):
     """Another program's array, read through xarray's lazy array."""
 
-    def __init__(self, lazy: Any, chunks: tuple[int, int], turned: bool) -> None:
-        self.lazy, self.turned, self.dtype = lazy, turned, lazy.dtype
+    def __init__(self, lazy: Any, chunks: tuple[int, int], turned: bool, *, is_remote: bool) -> None:
+        self.lazy, self.turned, self.dtype, self.is_remote = lazy, turned, lazy.dtype, is_remote
         self.shape = lazy.shape[::-1] if turned else lazy.shape
         self.rows = min(chunks[turned], self.shape[0])
 

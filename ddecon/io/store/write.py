@@ -18,7 +18,7 @@ from dask.task_spec import TaskRef
 from numpy.typing import NDArray
 from zarr.storage import MemoryStore
 
-from ddecon.engine.blocks import graph_of
+from ddecon.engine.blocks import from_kept_copy, graph_of
 from ddecon.engine.checkpoint import checkpointing
 from ddecon.engine.source import source_of
 from ddecon.engine.tasks import run_tasks
@@ -153,7 +153,8 @@ def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) ->
         raise InputError(f"A store needs a matrix of features and samples, and this has {dict(y.sizes)}.")
     y = with_source(oriented(y))
     dtype = np.dtype(np.float32 if y.dtype == np.float32 else np.float64)
-    metadata, source = array_metadata(y.shape, dtype, DIMS, _plain(y.attrs)), source_of(y.data)
+    metadata, values = array_metadata(y.shape, dtype, DIMS, _plain(y.attrs)), from_kept_copy(y.data)
+    source = source_of(values)
     height = chunk_rows(y.shape, dtype)
     # Reading several chunks at a time wastes little where they do not line up with the source's.
     if source is None or height % source.rows:
@@ -163,7 +164,7 @@ def write_matrix(y: xr.DataArray, path: Location, *, overwrite: bool = False) ->
         blocks: list[Any] = [source.reader(start, min(start + height, len(y))) for start in starts]
         graph = None
     else:
-        keys, graph = graph_of(y.data.rechunk((height, -1)))
+        keys, graph = graph_of(values.rechunk((height, -1)))
         blocks = [TaskRef(key) for key in keys]
     # A resumed run must write every chunk again.
     with new_store(path, MATRIX, overwrite=overwrite) as store, checkpointing(None):
