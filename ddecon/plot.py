@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "correction",
     "covariates",
+    "effects",
     "hits",
     "indices",
     "inflation",
@@ -33,8 +34,10 @@ __all__ = [
     "residual_map",
     "residuals",
     "samples",
+    "separation",
     "spectrum",
     "volcano",
+    "weights",
 ]
 
 
@@ -261,6 +264,88 @@ def volcano(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None)
     'Volcano plot'
     """
     return _draw(partial(term_figures.volcano, _term(fit, term)), ax)
+
+
+def effects(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Each feature's direct effect against its total effect.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    term : str, optional
+        By default, the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.effects(fit).get_title("left")
+    'Direct against total effects'
+    """
+    return _draw(partial(term_figures.effects, _term(fit, term)), ax)
+
+
+def separation(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The samples along the mix of the factors that best predicts a term, which shows whether they overlap.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    term : str, optional
+        By default, the first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.separation(fit).get_ylabel()
+    'x'
+    """
+    tests = _term(fit, term)
+    if not tests.evidence("factor_r2") > 0:
+        raise InputError("This figure needs a fit with factors and both effects. Fit again.")
+    return _draw(partial(sample_figures.separation, Evidence(fit), tests), ax)
+
+
+def weights(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """The samples' weights, against their library sizes where the matrix holds counts.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 300)
+    >>> fit = ddecon.fit(y, "x")
+    >>> ddecon.plot.weights(fit).get_ylabel()
+    'Weight'
+    """
+    return _draw(partial(sample_figures.weights, Evidence(fit)), ax)
 
 
 def correction(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:

@@ -1,6 +1,7 @@
 """The works that a methods paragraph may cite, by the words that cite them."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ddecon.report.words import joined
 
@@ -29,10 +30,16 @@ WORKS = {
     "analysis: conventional criteria versus new alternatives. Struct Equ Modeling 6, 1–55.",
     "Jiang et al. 2013": "Jiang B, Ding C, Luo B, Tang J (2013). Graph-Laplacian PCA: closed-form solution "
     "and robustness. IEEE Conference on Computer Vision and Pattern Recognition, 3492–3498.",
+    "Law et al. 2014": "Law CW, Chen Y, Shi W, Smyth GK (2014). voom: precision weights unlock linear model "
+    "analysis tools for RNA-seq read counts. Genome Biol 15, R29.",
     "Leek 2011": "Leek JT (2011). Asymptotic conditional singular value decomposition for high-dimensional "
     "genomic data. Biometrics 67, 344–352.",
+    "MacKinnon and White 1985": "MacKinnon JG, White H (1985). Some heteroskedasticity-consistent covariance "
+    "matrix estimators with improved finite sample properties. J Econom 29, 305–325.",
     "Onatski 2010": "Onatski A (2010). Determining the number of factors from empirical distribution of "
     "eigenvalues. Rev Econ Stat 92, 1004–1016.",
+    "Ritchie et al. 2006": "Ritchie ME, Diyagama D, Neilson J, van Laar R, Dobrovic A, Holloway A, Smyth GK "
+    "(2006). Empirical array quality weights in the analysis of microarray data. BMC Bioinformatics 7, 261.",
     "Robinson and Oshlack 2010": "Robinson MD, Oshlack A (2010). A scaling normalization method for "
     "differential expression analysis of RNA-seq data. Genome Biol 11, R25.",
     "Schäfer and Strimmer 2005": "Schäfer J, Strimmer K (2005). A shrinkage approach to large-scale "
@@ -43,13 +50,19 @@ WORKS = {
     "expression in microarray experiments. Stat Appl Genet Mol Biol 3, 3.",
 }
 
-TRANSFORMS = {
+_TRANSFORMS = {
     "log2": "Values were transformed as log2(x + 1).",
     "logcpm": "Counts were turned into log2 counts per million after TMM normalisation (Robinson and Oshlack 2010).",
     "logit": "Proportions were logit-transformed.",
     "rank-normal": "Each feature was rank-transformed to a normal distribution.",
 }
 _LIBRARIES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "dask": "Dask"}
+
+
+def transform_sentence(attrs: Mapping[Any, Any]) -> str:
+    """How the values were brought to the scale of the analysis. Empty where they were taken as they came."""
+    zeros = " Zeros were taken as missing." if attrs.get("transform_zeros") == "missing" else ""
+    return _TRANSFORMS.get(attrs.get("transform", ""), "") + zeros
 
 
 def paragraph(sentences: Iterable[str], versions: Mapping[str, str], works: Mapping[str, str]) -> tuple[str, list[str]]:

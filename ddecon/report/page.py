@@ -10,10 +10,12 @@ from itertools import count
 import pandas as pd
 from jinja2 import Environment, StrictUndefined, Template
 
-from ddecon.io.paths import Location, locate
+from ddecon.io.aside import new_file
+from ddecon.io.paths import Location
+from ddecon.io.write import write_text
 from ddecon.report.drawing import Panel
 from ddecon.report.embed import embedded
-from ddecon.report.words import number, probability, shortened
+from ddecon.report.words import as_text, number, probability, shortened
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,16 @@ class Report:
     """What a result says and whether to trust it. It shows in a notebook, and prints as its summary."""
 
     title: str
-    findings: Sequence[str]
+    findings: Sequence[Sequence[str]]
+    """Paragraphs, each of one or more lines."""
     attention: Sequence[str]
     """What should be looked into before the result is used."""
     sections: Sequence[Section]
     methods: str
     """A paragraph for a manuscript."""
     references: Sequence[str]
+    details: Sequence[Sequence[str]] = ()
+    """More paragraphs, on what was read and run."""
     notes: Sequence[str] = ()
     """What the run said as it went."""
     provenance: Mapping[str, str] = field(default_factory=dict)
@@ -78,12 +83,12 @@ class Report:
         return _template().render(report=self, embed=lambda panel: embedded(panel, f"panel {next(numbers)}"))
 
     def save(self, path: Location) -> None:
-        """Write the page to a path or URL."""
-        filesystem, inner = locate(path)
-        filesystem.pipe_file(inner, self.html().encode())
+        """Write the page to a path or URL. It replaces an earlier report there, but no other file."""
+        with new_file(path, overwrite=True, recognise=lambda text: "· ddecon</title>" in text) as aside:
+            write_text(self.html(), aside)
 
     def __repr__(self) -> str:
-        return "\n".join([*self.findings, *self.notes, *(f"Attention: {line}" for line in self.attention)])
+        return as_text([*self.findings, *self.details, self.notes], self.attention)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style from the notebook, and the notebook's MathJax from the page.

@@ -1,6 +1,7 @@
 """Numbers and lists as a reader would write them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,16 @@ def number(value: float, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
+def decimals(value: float) -> str:
+    """Two decimals, as for a correlation."""
+    return f"{value:z.2f}".replace("-", "−") if np.isfinite(value) else "–"
+
+
+def percent(share: float) -> str:
+    """Such as `12%` or `−3%`."""
+    return f"{round(100 * share):,}%".replace("-", "−") if np.isfinite(share) else "–"
+
+
 def probability(value: float) -> str:
     """A p-value. One that underflowed is not called zero."""
     return "<10⁻³⁰⁰" if value < 1e-300 else number(value, 2)
@@ -46,10 +57,16 @@ def tallied(reasons: pd.Series) -> str:
 
 def shortened(name: object, most: int = 26) -> str:
     """A name on one line, cut in the middle if it is long, since IDs often differ only at one end."""
-    text = " ".join(str(name).split())
+    text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(name)).split())
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
 def level_name(level: object) -> str:
     """A level as the sample table had it: plate 3, not 3.0."""
     return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
+def as_text(paragraphs: Sequence[Sequence[str]], attention: Sequence[str]) -> str:
+    """A summary for the terminal: a line each, with a blank line between paragraphs."""
+    warnings = [f"Attention: {line}" for line in attention]
+    return "\n\n".join("\n".join(lines) for lines in (*paragraphs, warnings) if lines)

@@ -1,10 +1,12 @@
 """The dSVA study's figures, numbered as in the paper. Each point of a box is one setting's mean."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from ddecon.io.write import created
 
 _MEASURES = {
     "fdr": "False discovery rate",
@@ -31,10 +33,11 @@ def draw_figures(means: pd.DataFrame, folder: Path) -> None:
     for axes, (parameter, rows) in zip(figures[2].subplots(3), panels.items(), strict=True):
         _boxes(axes, rows[rows["method"].isin(_RIVALS)], "fdr", parameter)
     for number, figure in enumerate(figures, 1):
-        figure.savefig(folder / f"figure{number}.png", dpi=90)
+        with created(folder / f"figure{number}.png") as file:
+            figure.savefig(file, format="png", dpi=90)
 
 
-def _boxes(axes: Any, rows: pd.DataFrame, measure: str, parameter: str) -> None:
+def _boxes(axes: Axes, rows: pd.DataFrame, measure: str, parameter: str) -> None:
     methods, groups = list(rows["method"].unique()), rows.groupby(parameter)
     width = 0.8 / len(groups)
     for index, ((value, group), colour) in enumerate(zip(groups, _COLOURS, strict=False)):

@@ -7,6 +7,8 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from ddecon.io.write import created
+
 #: File, column, error covariance and axis label.
 _FIGURES = (
     ("f1", "f1", "paper", "F1 of the confounded pairs"),
@@ -38,4 +40,5 @@ def draw_figures(means: pd.DataFrame, folder: Path) -> None:
         unique = dict(zip(labels, handles, strict=True))
         figure.legend(unique.values(), unique, loc="outside upper center", ncols=len(unique), frameon=False)
         figure.supylabel(label)
-        figure.savefig(folder / f"{name}.png", dpi=100)
+        with created(folder / f"{name}.png") as file:
+            figure.savefig(file, format="png", dpi=100)

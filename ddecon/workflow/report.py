@@ -60,6 +60,9 @@ def write_report(run: Run, result: Any, y: xr.DataArray | None = None) -> None:
         with stage("report"):
             report = replace(make_report(result, y), notes=run.notes, provenance=_provenance(run.record))
             run.write_text("report.html", report.html())
+        for line in report.attention:
+            if line not in run.record["results"].get("attention", [line]):  # the summary has the others
+                log.warning(line)
     except Exception as error:
         log.warning(f"The results are complete, but report.html could not be made: {error!r}.")
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import ddecon
@@ -55,7 +56,9 @@ def test_real_pathways_in_a_browser_and_reopened(tab, shared, tmp_path, command,
     check_in_browser(tab, tmp_path / "out/report.html")
     reopened = ddecon.open_result(tmp_path / "out")
     report = ddecon.make_report(reopened)
-    assert set(report.findings) < set(Page((tmp_path / "out/report.html").read_text()).texts)
+    assert {line for lines in report.findings for line in lines} < set(
+        Page((tmp_path / "out/report.html").read_text()).texts
+    )
     assert "Edits to the graph" in sound(report).text
     assert "iframe" in Page(reopened._repr_html_()).tags
 
@@ -72,7 +75,7 @@ def test_markup_in_files_is_text_in_a_browser(tab, fit_words, tmp_path):
     run(*fit_words)
     check_in_browser(tab, tmp_path / "out/report.html")
     assert tab.value("document.images.length") == 0
-    assert MARKUP in tab.value("document.querySelector('td').textContent")
+    assert MARKUP in tab.value("[...document.querySelectorAll('table')].at(-1).querySelector('td').textContent")
     assert MATHS in tab.value("[...document.querySelectorAll('text')].map(label => label.textContent)")
     assert f"{MARKUP}7" in ddecon.open_result(tmp_path / "out").indexes["feature"]
 
@@ -83,6 +86,17 @@ def test_a_failure_to_draw_keeps_the_results(fit_words, tmp_path, monkeypatch):
     assert ddecon.open_result(tmp_path / "out").sizes["feature"] == 200
     assert not (tmp_path / "out/report.html").exists()
     assert "ZeroDivisionError" in json.loads((tmp_path / "out/run.json").read_text())["notes"][-1]
+
+
+def test_a_check_that_needs_the_matrix_reaches_the_terminal(tmp_path, caplog):
+    y = cohort(40, 400)
+    y[:, 9] += np.random.default_rng(0).normal(0, 4, len(y))
+    y.to_pandas().to_csv(tmp_path / "y.tsv", sep="\t")
+    y["x"].to_pandas().to_frame("x").to_csv(tmp_path / "s.csv")
+    words = ["--samples", tmp_path / "s.csv", "--primary=x", "--method=none", "--out", tmp_path / "out"]
+    run("fit", tmp_path / "y.tsv", *words)
+    assert "Outlying sample: s10" in caplog.text
+    assert "inflated" not in caplog.text  # the summary has said it
 
 
 def test_no_report_skips_it_and_a_report_needs_no_pyplot(fit_words, tmp_path):

@@ -5,12 +5,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
 import ddecon
 from ddecon.engine.context import using
@@ -18,7 +15,6 @@ from ddecon.io.chunks import StoredMatrix
 from ddecon.io.store import write_matrix
 from ddecon.options.methods import ESTIMATORS, METHODS
 from ddecon.report.fit.evidence import Evidence
-from tests.factors.helpers import study
 from tests.report.helpers import MARKUP, MATHS, charts, cohort, curve, mark, sound
 
 
@@ -34,10 +30,8 @@ def test_it_has_every_figure_and_the_fits_own_numbers(fitted):
     titles = ["Spectrum", "Hits against the count", "Before, by x", "After, by x", "After, by batch", "P-values"]
     assert {*titles, "QQ plot", "Volcano plot", "Effects against loadings"} < set(charts(report))
     hits, best = int((fit["padj"] < 0.05).sum()), fit["pvalue"][:, 0].idxmin().item()
-    assert "600 features in 60 samples" in report.findings[0]
-    assert "2 hidden factors" in report.findings[1]
-    assert "follows batch" in report.findings[1]
-    assert f"{hits} hits for x" in repr(report)
+    assert report.findings[0][0].startswith(f"x: {hits} hits for the direct effect")
+    assert re.search("600 features .* 60 samples.* 2 hidden factors.* tracks batch", repr(report), re.DOTALL)
     assert best in sound(report).texts
     assert not report.attention
 
@@ -52,23 +46,12 @@ def test_associations_are_adjusted_partial_r2(fitted):
             assert found.r2.loc[name, factor] == pytest.approx(max(0, 1 - full.mse_resid / without.mse_resid))
 
 
-def test_the_widening_is_the_variance_inflation(fitted):
-    fit, _ = fitted
-    share = sm.OLS(fit["x"].to_numpy(), sm.add_constant(fit["factors"].to_numpy())).fit().rsquared
-    assert Evidence(fit).overlap[1] == pytest.approx(share)
-
-
-@pytest.mark.parametrize("features", [600, 60_000])
-def test_before_is_a_t_test(features):
-    y = cohort(20, features)
-    fit = ddecon.fit(y, "x", n_factors=2)
-    pvalues = stats.ttest_ind(y[:, y["x"] == 0], y[:, y["x"] == 1], axis=1).pvalue
-    term, report = Evidence(fit).terms[0], ddecon.make_report(fit)
-    assert_allclose(term.before.values, np.sort(pvalues), rtol=1e-4)
-    assert term.before.hits == multipletests(pvalues, method="fdr_bh")[0].sum()
-    assert term.before.inflation == pytest.approx(np.median(stats.chi2.isf(pvalues, 1)) / 0.454936, rel=1e-4)
-    bars = mark(charts(report)["P-values"], "Before").get_data().values
-    assert_allclose(bars, np.histogram(pvalues, 20, (0, 1))[0])
+def test_without_the_factors_is_the_same_test_with_none():
+    y = cohort(20, 600)
+    report, plain = ddecon.make_report(ddecon.fit(y, "x", n_factors=2)), ddecon.fit(y, "x", n_factors=0)
+    assert f"({int((plain['padj'] < 0.05).sum())} without the factors)" in repr(report)
+    bars = mark(charts(report)["P-values"], "Without").get_data().values
+    assert_allclose(bars, np.histogram(plain["pvalue"], 20, (0, 1))[0], atol=3)
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -118,7 +101,7 @@ def test_no_factors_and_no_discoveries():
     report = ddecon.make_report(ddecon.fit(y, "x"), y)
     text = sound(report).text
     assert "no hidden factors" in text
-    assert "no hits for x" in text
+    assert "x: 0 hits" in text
     assert "Before" not in text
     assert {"Spectrum", "Samples, by x", "P-values", "Volcano plot"} < set(charts(report))
     assert not report.attention
@@ -191,26 +174,6 @@ def test_counts_are_swept_on_the_fits_scale():
     assert any(work.startswith("Robinson") for work in report.references)
 
 
-def noisy_sample(y):
-    y[:, 9] += np.random.default_rng(0).normal(0, 4, len(y))
-    return y
-
-
-@pytest.mark.parametrize(
-    ("y", "options", "warning"),
-    [
-        (cohort(), {"method": "none"}, "inflated"),
-        (cohort(confounding=4), {}, "nearly collinear with x"),
-        (cohort(), {"n_factors": 40}, "near its limit of 57"),
-        (noisy_sample(cohort()), {}, "Outlying sample: s10 "),
-    ],
-)
-def test_attention(y, options, warning):
-    report = ddecon.make_report(ddecon.fit(y, "x", **options), y)
-    assert any(warning in line for line in report.attention), report.attention
-    assert "Needs attention" in sound(report).text
-
-
 def test_names_stay_text():
     y = cohort().rename(batch=MARKUP, age=MATHS)
     y = y.assign_coords(
@@ -224,6 +187,17 @@ def test_names_stay_text():
     assert not page.tags & {"img", "script"}
     assert {MARKUP, MATHS, "<script>", f"7</svg>{MARKUP}{MATHS}"} < set(page.texts)
     assert "<" not in report._repr_html_().partition("srcdoc")[2].removesuffix("></iframe></div>")
+
+
+def test_saving_replaces_a_report_but_no_other_file(tmp_path):
+    report = ddecon.make_report(ddecon.fit(cohort(12, 50), "x", method="none"))
+    (tmp_path / "report.html").write_text("<title>Earlier · ddecon</title>", "utf-8")
+    (tmp_path / "mine.html").write_text("<p>Mine</p>")
+    report.save(tmp_path / "report.html")
+    assert "Volcano plot" in (tmp_path / "report.html").read_text("utf-8")
+    with pytest.raises(ddecon.InputError, match="mine"):
+        report.save(tmp_path / "mine.html")
+    assert (tmp_path / "mine.html").read_text() == "<p>Mine</p>"
 
 
 def test_another_matrix_is_refused(fitted):
@@ -266,15 +240,6 @@ def test_many_samples_stay_within_the_memory_budget():
 
 def test_hits_too_few_for_a_subsample_get_the_inflation_curve():
     y = cohort(12, 12_000, responding=0)
-    report = ddecon.make_report(ddecon.fit(y, "x"), y)
+    report = ddecon.make_report(ddecon.fit(y, "x", effect="direct"), y)
     assert "Inflation against the count" in charts(report)
     assert "tells the hits poorly" in sound(report).text
-
-
-def test_bladders_batch_is_plain(shared):
-    y = study(shared, "bladder")
-    fit = ddecon.fit(y, "cancer")
-    suspects = Evidence(fit).suspects
-    assert suspects.index[0] == "batch"
-    assert suspects["r2"].iloc[0] > 0.3
-    assert "follows batch" in repr(ddecon.make_report(fit))

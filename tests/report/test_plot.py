@@ -20,7 +20,8 @@ def arguments():
     y = y.assign_coords(site=("sample", np.array(["_a", MATHS] * 30, object)))
     fit, bap = ddecon.fit(y, "x"), ddecon.sembap(*simulated(), group="group")
     models = [ddecon.sem(data, bap.dag, "group") for data in (bap.data, bap.before)]
-    return dict.fromkeys(["spectrum", "covariates", "pvalues", "qq", "volcano", "correction"], (fit,)) | {
+    of_a_fit = ["spectrum", "covariates", "pvalues", "qq", "volcano", "correction", "effects", "separation", "weights"]
+    return dict.fromkeys(of_a_fit, (fit,)) | {
         "samples": (fit, y, "site"),
         "hits": (swept := ddecon.sweep(y, "x", counts=range(4)), fit),
         "inflation": (swept,),

@@ -34,7 +34,7 @@ def test_the_tutorial_on_features(follow):
     names = follow("tutorial-features.md")
     assert names["false_share"]["without factors"] > 0.5
     assert names["false_share"]["with factors"] < 0.09
-    assert re.search("2 hidden factors.* follows batch", repr(names["report"]))
+    assert re.search("the direct effect, because.* 2 hidden factors.* tracks batch", repr(names["report"]), re.DOTALL)
     assert_allclose(names["saved"]["beta"], names["fit"]["beta"], atol=1e-4)
 
 

@@ -8,13 +8,13 @@ import pandas as pd
 import xarray as xr
 from scipy.special import fdtrc
 
-from ddecon.arrays import Floats
+from ddecon.arrays import Bools, Floats
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.regression import project_out
 from ddecon.prepare.matrix import sample_table
 
 #: Whole numbers may be labels, such as batches 1 to 5, while a level has this many samples on average.
-_PER_LABEL = 3
+PER_LABEL = 3
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,6 @@ class Associations:
     unused: list[str]
     """Those that are constant, different in every sample, or a copy of the primary variable."""
 
-    def strongest(self) -> pd.DataFrame:
-        """For each covariate that is tied to some factor, its `factor` and `r2`, the closest first."""
-        r2 = self.r2.where(self.padj < 0.05).dropna(how="all")
-        best = {"factor": r2.idxmax(axis=1) if len(r2) else [], "r2": r2.max(axis=1)}
-        return pd.DataFrame(best).sort_values("r2", ascending=False)
-
 
 def known_covariates(fit: xr.Dataset) -> pd.DataFrame:
     """The fit's covariates, with its code for a missing value taken as such."""
@@ -42,9 +36,14 @@ def known_covariates(fit: xr.Dataset) -> pd.DataFrame:
     return table if code is None else table.mask(table.isin([code, pd.to_numeric(code, errors="coerce")]))
 
 
-def primary_covariates(fit: xr.Dataset) -> list[str]:
-    """The covariates that the primary terms name."""
-    formula = fit.attrs["primary"]
+def observed(column: pd.Series) -> Bools:
+    """The samples that have a finite value."""
+    return np.asarray(np.isfinite(column.to_numpy()) if column.dtype.kind == "f" else column.notna())
+
+
+def named_in(fit: xr.Dataset, option: str) -> list[str]:
+    """The covariates in the formula `primary` or `adjust`."""
+    formula = fit.attrs[option]
     likely = (name for name in sample_table(fit) if name in formula)
     return [name for name in likely if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula)]
 
@@ -72,60 +71,59 @@ def references(fit: xr.Dataset) -> dict[str, object]:
 def associations(fit: xr.Dataset) -> Associations:
     """Regress each factor on each covariate, over the samples that have it.
 
-    Factors lean on the primary variable, which would light up everything that goes with it. So the other
-    covariates are credited only with what they add to it.
+    Factors correlate with the primary variable, and through it with every covariate that goes with it. So the
+    other covariates are credited only with what they add to it.
     """
-    factors, table, primary = fit["factors"].to_numpy(), known_covariates(fit), primary_covariates(fit)
+    factors, table, primary = fit["factors"].to_numpy(), known_covariates(fit), named_in(fit, "primary")
     tested = fit["design"].to_numpy()[:, fit["is_primary"].to_numpy()]
     rows, labels = {}, set()
     for name in sorted(table, key=lambda name: name not in primary):
         column = table[name]
-        known = np.isfinite(column.to_numpy()) if column.dtype.kind == "f" else column.notna().to_numpy()
+        known = observed(column)
         given = tested[known, : 0 if name in primary else None]
-        if fits := _regressions(column[known], factors[known], given):
+        fits = partial_fits(column[known], factors[known], given)
+        if fits:
             kind = max(fits, key=lambda kind: fits[kind][0].max(initial=0))
             rows[name] = fits[kind]
-            labels |= {name} if kind == "labels" else set()
+            if kind == "labels":
+                labels.add(name)
     found = np.array(list(rows.values())).reshape(len(rows), 2, factors.shape[1])
     padj = adjust_pvalues(found[:, 1].ravel()).reshape(found[:, 1].shape)
     r2, padj = (pd.DataFrame(values, list(rows), fit.indexes["factor"]) for values in (found[:, 0], padj))
     return Associations(r2, padj, labels, [name for name in table if name not in rows])
 
 
-def overlap(fit: xr.Dataset) -> tuple[Floats, float]:
-    """The share of each factor that the primary terms explain, and the most for any mix of the factors.
+def residuals_from(column: pd.Series, centred: Floats) -> dict[str, tuple[Floats, int]]:
+    """What a covariate leaves of some centred columns, and the parameters that it takes with the mean.
 
-    Both are what is left after the other covariates. Standard errors grow as 1 / √(1 − the second).
+    It is fitted as `labels`, as a `number`, or as both if it can be either. A constant gets no fit.
     """
-    design, primary = fit["design"].to_numpy(), fit["is_primary"].to_numpy()
-    if not primary.any() or not fit.sizes["factor"]:
-        return np.zeros(fit.sizes["factor"]), 0.0
-    basis, split = np.linalg.qr(design)[0], int(np.sum(~primary))
-    factors = fit["factors"].to_numpy()
-    factors = factors - basis[:, :split] @ (basis[:, :split].T @ factors)
-    each = np.sum((basis[:, split:].T @ factors) ** 2, axis=0) / np.sum(factors**2, axis=0)
-    return each, float(np.linalg.norm(basis[:, split:].T @ np.linalg.qr(factors)[0], 2) ** 2)
-
-
-def _regressions(column: pd.Series, factors: Floats, given: Floats) -> dict[str, Floats]:
-    """Adjusted partial R² and p-values, with the covariate as a number and as labels if it can be either."""
     codes, levels = pd.factorize(column)
+    fits: dict[str, tuple[Floats, int]] = {}
     if len(levels) < 2:
-        return {}
-    both, count, fits = np.hstack([factors, given]), factors.shape[1], {}
-    both = both - both.mean(axis=0)
-    both /= np.linalg.norm(both, axis=0).clip(min=1e-300)
+        return fits
     numeric = column.dtype.kind in "fiu"
-    if not numeric or (not np.any(column.to_numpy() % 1) and len(column) >= _PER_LABEL * len(levels)):
-        means = pd.DataFrame(both).groupby(codes).mean().to_numpy()
-        fits["labels"] = _left(both - means[codes], count, len(levels))
+    if not numeric or (not np.any(column.to_numpy() % 1) and len(column) >= PER_LABEL * len(levels)):
+        means = pd.DataFrame(centred).groupby(codes).mean().to_numpy()
+        fits["labels"] = centred - means[codes], len(levels)
     if numeric or column.dtype.kind == "M":
         x = pd.to_numeric(column).to_numpy(float)
         x = (x - x.mean()) / x.std()
-        fits["number"] = _left(both - np.outer(x, x @ both / len(x)), count, 2)
+        fits["number"] = centred - np.outer(x, x @ centred / len(x)), 2
+    return fits
+
+
+def partial_fits(column: pd.Series, responses: Floats, given: Floats) -> dict[str, Floats]:
+    """For each fit of a covariate, a row of adjusted partial R² and a row of F-test p-values, by response."""
+    if column.nunique() < 2:
+        return {}
+    both, count = np.hstack([responses, given]), responses.shape[1]
+    both = both - both.mean(axis=0)
+    both /= np.linalg.norm(both, axis=0).clip(min=1e-300)
     without, df = _left(both, count, 1)
     found = {}
-    for kind, (rss, left) in fits.items():
+    for kind, (residuals, used) in residuals_from(column, both).items():
+        rss, left = _left(residuals, count, used)
         if 0 < left < df:
             ratio = (rss / without.clip(min=1e-300)).clip(1e-15, 1)
             pvalues = fdtrc(df - left, left, (1 / ratio - 1) * left / (df - left))

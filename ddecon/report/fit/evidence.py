@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ddecon.arrays import Floats
 from ddecon.errors import InputError
-from ddecon.factors.result import check_fit
+from ddecon.factors.stored import checked_fit
 from ddecon.kernels.multitest import ALPHA
-from ddecon.report.fit.covariates import Associations, associations, overlap, primary_covariates
+from ddecon.report.fit.confounders import Confounder, confounder
+from ddecon.report.fit.covariates import Associations, associations, named_in
+from ddecon.report.fit.effects import joint_effect
 from ddecon.report.fit.subsample import Components, Subsample
 from ddecon.report.fit.terms import TermTests, hits_of
 
@@ -30,7 +31,7 @@ class Evidence:
     y: xr.DataArray | None = None
 
     def __post_init__(self) -> None:
-        check_fit(self.fit)
+        self.fit = checked_fit(self.fit)
 
     @cached_property
     def terms(self) -> list[TermTests]:
@@ -52,24 +53,36 @@ class Evidence:
         return int(self.fit.sizes["feature"] - self.untested.sum())
 
     @cached_property
+    def weights(self) -> pd.Series | None:
+        """Each sample's weight over the median. `None` where all weigh the same."""
+        weights = pd.Series(self.fit["sample_weight"].to_numpy(), self.fit.indexes["sample"])
+        return None if np.allclose(weights, weights.iloc[0]) else weights / weights.median()
+
+    @cached_property
     def associations(self) -> Associations:
         """Of the factors with the known covariates."""
         return associations(self.fit)
 
     @cached_property
-    def overlap(self) -> tuple[Floats, float]:
-        """Of each factor, and of all together, with the primary terms."""
-        return overlap(self.fit)
+    def confounders(self) -> list[tuple[TermTests, Confounder]]:
+        """The known columns that confound a term, each with its first such term."""
+        found: dict[str, tuple[TermTests, Confounder]] = {}
+        for term in self.terms:
+            column = confounder(self.fit, term.name)
+            if column:
+                found.setdefault(column.name, (term, column))
+        return list(found.values())
 
     @cached_property
     def primary(self) -> list[str]:
         """The covariates that the primary terms name."""
-        return primary_covariates(self.fit)
+        return named_in(self.fit, "primary")
 
     @cached_property
-    def suspects(self) -> pd.DataFrame:
-        """The other covariates that some factor follows, the closest first."""
-        return self.associations.strongest().drop(self.primary, errors="ignore")
+    def suspects(self) -> pd.Index:
+        """The other covariates that some factor follows beyond chance."""
+        padj = self.associations.padj
+        return padj.index[(padj < 0.05).any(axis=1)].drop(self.primary, errors="ignore")
 
     @cached_property
     def subsample(self) -> Subsample | None:
@@ -78,8 +91,9 @@ class Evidence:
 
     @cached_property
     def swept(self) -> xr.Dataset | None:
-        """Hits by count. `None` if there are none to count, or the subsample is too small for them."""
-        if self.subsample and self.subsample.all_samples and self.terms and self.fit.attrs["method"] != "none":
+        """The direct effect's hits by count. `None` where the results give another, or the subsample is too small."""
+        direct = self.terms and self.fit.attrs["method"] != "none" and joint_effect(self.fit) == "direct"
+        if direct and self.subsample and self.subsample.all_samples:
             with suppress(InputError):
                 return self.subsample.swept()
         return None

@@ -1,4 +1,4 @@
-"""Figures of the samples: their top components, and the factors against what is known of them."""
+"""Figures of the samples: their top components, overlap and weights, and the factors against what is known of them."""
 
 from itertools import cycle, pairwise
 from typing import Any
@@ -9,10 +9,22 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from ddecon.arrays import Bools
+from ddecon.prepare.libraries import Libraries
 from ddecon.report.colours import BLUE, CATEGORIES, FAINT, INK, ORDERED, STRENGTHS, WHITE
-from ddecon.report.drawing import NAME_STYLE, Size, describe, heat_map, points, swatches, thinned
+from ddecon.report.drawing import (
+    NAME_STYLE,
+    Size,
+    describe,
+    heat_map,
+    name_points,
+    points,
+    swatches,
+    thinned,
+    whole_ticks,
+)
 from ddecon.report.fit.covariates import Associations, known_covariates
 from ddecon.report.fit.evidence import Evidence
+from ddecon.report.fit.terms import TermTests
 from ddecon.report.words import level_name, number, shortened
 
 _MARKERS = ("o", "^", "s", "D")
@@ -25,12 +37,47 @@ MOST_FACTORS, MOST_COVARIATES = 60, 200
 
 def components(evidence: Evidence, by: str | None, adjusted: bool, ax: Axes) -> None:
     """The samples on their top two components, coloured `by` a covariate."""
-    title = ("After" if adjusted else "Before") if evidence.fit.sizes["factor"] else "Samples"
+    title = ("After" if adjusted else "Before") if evidence.fit["removed"].any() else "Samples"
     found = evidence.components[adjusted]
     keys = _coloured(evidence, by, found.scores, ax)
     labels = [f"Component {i + 1} ({share:.0%} of variance), in SDs" for i, share in enumerate(found.shares)]
     title = f"{title}, by {shortened(by)}" if by else title
     describe(ax, title, labels[0], labels[1].replace(" of variance", ""), keys)
+
+
+def separation(evidence: Evidence, term: TermTests, ax: Axes) -> None:
+    """The samples along the mix of factors that best predicts a term, coloured by any column that accounts for it."""
+    variable = next((name for name in evidence.primary if name in term.name), None) or evidence.primary[0]
+    values = known_covariates(evidence.fit)[variable]
+    codes, levels = pd.factorize(values, sort=True)
+    categorical = values.dtype.kind not in "fiu" or len(levels) <= 4
+    heights = codes + np.random.default_rng(0).uniform(-0.25, 0.25, len(codes)) if categorical else values
+    by = next((column.name for own, column in evidence.confounders if own.name == term.name), variable)
+    places = pd.DataFrame({"x": evidence.fit["separation"].sel(term=term.name), "y": heights}, values.index)
+    keys = _coloured(evidence, by, places, ax)
+    title = "Do the samples overlap?" if by == variable else f"Do the samples overlap? By {shortened(by)}"
+    describe(ax, title, f"The factors' prediction of {shortened(term.label, 30)}", shortened(variable), keys)
+    if categorical:
+        shown = np.arange(0, len(levels), 1 + len(levels) // 13)
+        names = [shortened(level_name(level), 12 if len(shown) < 3 else 6) for level in levels[shown]]
+        ax.set_yticks(shown, names, rotation=90 if len(shown) < 5 else 0, va="center", **NAME_STYLE)
+
+
+def weights(evidence: Evidence, ax: Axes) -> None:
+    """Each sample's weight against its library size or, where the matrix does not hold counts, in order."""
+    fit = evidence.fit
+    heights = pd.Series(fit["sample_weight"].to_numpy(), fit.indexes["sample"])
+    if Libraries.kept_by(fit):
+        across, label = fit["library_size"].to_numpy() / 1e6, "Library size (millions of reads)"
+    else:
+        across, label = np.arange(1.0, len(heights) + 1), "Sample, in the matrix's order"
+        ax.xaxis.set_major_locator(whole_ticks())
+    places = pd.DataFrame({"x": across, "y": heights})
+    keys = _coloured(evidence, next(iter(evidence.primary), None), places, ax)
+    ax.set_ylim(0, 1.08 * heights.max())
+    low = places[heights < heights.median() / 2].nsmallest(4, "y")
+    name_points(ax, low["x"].to_numpy(), low["y"].to_numpy(), low.index)
+    describe(ax, "Sample weights", label, "Weight", keys)
 
 
 def associations(found: Associations, ax: Axes) -> Size:

@@ -11,13 +11,14 @@ from ddecon.options.methods import METHODS
 from ddecon.prepare.matrix import feature_table
 from ddecon.report.citations import paragraph
 from ddecon.report.drawing import Panel
-from ddecon.report.fit import count, covariates, findings, methods, samples, term_figures
+from ddecon.report.fit import attention, biology, count, covariates, factors, findings, methods, samples, term_figures
+from ddecon.report.fit.effects import joint_effect
 from ddecon.report.fit.evidence import Evidence
 from ddecon.report.fit.terms import TermTests
 from ddecon.report.page import Content, Panels, Report, Section, Table
-from ddecon.report.words import counted, joined, number
+from ddecon.report.words import counted, decimals, joined, number, percent, shortened
 
-_TOP_FEATURES, _ANNOTATIONS = 15, 2
+_TOP_FEATURES, _ANNOTATIONS, _TOP_FACTORS = 15, 2, 12
 #: Colours say little of a covariate with more levels than this.
 _MOST_LEVELS = 20
 
@@ -25,19 +26,20 @@ _MOST_LEVELS = 20
 def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, str]) -> Report:
     """Without the matrix, the two figures that need it are left out."""
     evidence = Evidence(fit, y)
-    protected = bool(evidence.terms and fit.sizes["factor"])
     sections = [
-        Section("How many factors?", list(_how_many(evidence))),
+        Section("Did it remove my biology?", list(_biology(evidence))),
         Section("What are the factors?", list(_what(evidence))),
-        Section("Did it remove my biology?" if protected else "The samples", list(_biology(evidence, protected))),
+        Section("How many factors?", list(_how_many(evidence))),
+        Section("The samples", list(_the_samples(evidence))),
         *(Section(f"Results for {term.label}", list(_results(term))) for term in evidence.terms),
     ]
     return Report(
         f"Features that respond to {fit.attrs['primary']}" if fit.attrs["primary"] else "Hidden factors",
         findings.findings(evidence),
-        findings.attention(evidence),
+        attention.attention(evidence),
         [section for section in sections if section.parts],
         *paragraph(methods.sentences(evidence), versions, METHODS[fit.attrs["method"]].citations),
+        findings.details(evidence),
     )
 
 
@@ -59,6 +61,8 @@ def _how_many(evidence: Evidence) -> Iterator[Content]:
         if part.scale > 1 and not evidence.sweep_is_telling:
             panels.append(partial(count.inflation, evidence.swept))
             captions.append("Here the subsample tells the hits poorly, so go by where the inflation levels off.")
+    if fit.sizes["factor"] and evidence.terms and joint_effect(fit) == "total":
+        captions.append("The total effect depends little on the count.")
     if panels:
         yield Panels(panels, " ".join(captions))
 
@@ -81,9 +85,10 @@ def _what(evidence: Evidence) -> Iterator[Content]:
     fit, found = evidence.fit, evidence.associations
     if not fit.sizes["factor"]:
         return
+    yield _factor_table(evidence)
     if len(found.r2):
         caption = (
-            "A number marks a tie that is beyond chance, at an FDR of 5%; R² is adjusted for the number of "
+            "A number marks an association that is beyond chance, at an FDR of 5%; R² is adjusted for the number of "
             "levels. A factor that follows a batch or a date is technical. One that follows nothing comes "
             "from something that was not recorded."
         )
@@ -104,30 +109,70 @@ def _what(evidence: Evidence) -> Iterator[Content]:
             "what the factors follow."
         )
     levels = covariates.known_covariates(fit).nunique()
-    plain = [name for name in evidence.suspects.index if name not in found.labels or levels[name] <= _MOST_LEVELS]
-    if evidence.subsample and plain:
+    plain = [name for name in evidence.suspects if name not in found.labels or levels[name] <= _MOST_LEVELS]
+    if evidence.subsample and plain and fit["removed"].any():
         name = found.r2.loc[plain].iloc[:, :2].max(axis=1).idxmax()  # the likeliest to show in two components
         yield _samples(evidence, name, f"Grouping by {name} should fade, except where it goes with the design.")
 
 
-def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Content]:
-    fit, primary = evidence.fit, evidence.fit.attrs["primary"]
-    if adjusted and (shared := min(evidence.overlap[1], 1 - 1e-12)) < 0.005:
-        yield f"The factors are unrelated to {primary}, so they reduce the noise and leave its effects as they were."
-    elif adjusted:
-        yield (
-            f"The factors share {'up to ' if 'F' in fit else ''}{shared:.0%} of the variance of {primary}. "
-            f"The tests use only the rest, which makes standard errors {(1 - shared) ** -0.5:,.1f} times as "
-            "wide as with unrelated factors. An effect that follows a factor's pattern across the features "
-            "is taken for confounding and removed; any other is kept."
+def _factor_table(evidence: Evidence) -> Table:
+    fit, names = evidence.fit, factors.leading(evidence, _TOP_FACTORS)
+    shown = fit[["correlation", "mediated", "removed"]].sel(factor=names)
+    columns = {
+        "Factor": names,
+        "Results": ["removed" if removed else "kept" for removed in shown["removed"].to_numpy()],
+        "Top features": [", ".join(map(shortened, factors.top_features(evidence, name, 3))) for name in names],
+        "Tracks": [", ".join(factors.tracked(evidence, name)) for name in names],
+    }
+    if not any(columns["Tracks"]):
+        del columns["Tracks"]
+    texts, caption = len(columns), "The signs are those of the features' loadings."
+    if evidence.terms and shown["correlation"].notnull().any():
+        term = max(evidence.terms, key=lambda term: term.hits("total").sum())
+        columns["Correlation"] = list(map(decimals, shown["correlation"].sel(term=term.name).to_numpy()))
+        caption += f" The correlation is with {term.label}, given the known covariates and any weights."
+        if term.hits("total").any():
+            columns["Carries"] = list(map(percent, shown["mediated"].sel(term=term.name).to_numpy()))
+            caption += " A factor carries the share of the total effect that runs through it."
+        caption += " --keep-factors names the factors that are part of the response, which no test then removes."
+    if len(names) < fit.sizes["factor"]:
+        caption += f" These are {len(names)} of {fit.sizes['factor']:,}; factor_summary.tsv has all."
+    return Table(columns, caption, texts)
+
+
+def _biology(evidence: Evidence) -> Iterator[Content]:
+    if not evidence.fit.sizes["factor"] or not evidence.terms:
+        return
+    for term in evidence.terms:
+        which = f"{term.label}. " if len(evidence.terms) > 1 else ""
+        yield which + " ".join(biology.answer(evidence, term))
+    term = max(evidence.terms, key=lambda term: term.evidence("factor_r2"))
+    panels: list[Panel] = [partial(term_figures.effects, term)]
+    caption = f"For {term.label}. A feature on the dashed line loses nothing to the factors."
+    if term.evidence("factor_r2") > 0:
+        panels.append(partial(samples.separation, evidence, term))
+        caption += (
+            " To remove the factors is to compare samples that are alike in them. That is sound where the groups "
+            "overlap, and a guess where they do not."
         )
+    yield Panels(panels, caption)
+
+
+def _the_samples(evidence: Evidence) -> Iterator[Content]:
+    primary, adjusted = evidence.fit.attrs["primary"], evidence.terms and evidence.fit["removed"].any()
     if evidence.subsample:
         reading = (
             f"Differences along {primary} are kept, those that arise by chance included, so a clean split "
             "is no evidence in itself. The tests below are."
         )
         yield _samples(evidence, next(iter(evidence.primary), None), reading if adjusted else "")
-    elif evidence.y is None:
+    if evidence.weights is not None:
+        yield Panels(
+            [partial(samples.weights, evidence)],
+            "A sample counts in the factors and the tests by its weight, which is one over its noise variance. "
+            "A few low weights do no harm. If a whole group has them, it is noisier or was sequenced less deeply.",
+        )
+    if evidence.y is None:
         yield (
             "With the matrix, as in ddecon.make_report(fit, y), the report also shows the samples and the "
             "hits for other counts."
@@ -136,7 +181,7 @@ def _biology(evidence: Evidence, adjusted: bool) -> Iterator[Content]:
 
 def _samples(evidence: Evidence, covariate: str | None, reading: str) -> Panels:
     assert evidence.subsample
-    sides = (False, True) if evidence.fit.sizes["factor"] else (False,)
+    sides = (False, True) if evidence.fit["removed"].any() else (False,)
     source = "all" if evidence.subsample.scale == 1 else f"{len(evidence.subsample.y):,} evenly spaced"
     when = ", before and after the factors are removed" if len(sides) > 1 else ""
     which = "Samples" if evidence.subsample.all_samples else f"{evidence.subsample.y.shape[1]:,} of the samples"
@@ -145,20 +190,20 @@ def _samples(evidence: Evidence, covariate: str | None, reading: str) -> Panels:
 
 
 def _results(term: TermTests) -> Iterator[Content]:
-    sides = "Before is a regression without the factors, and after is this fit. " if term.adjusted else ""
     yield Panels(
         [partial(term_figures.histogram, term), partial(term_figures.qq, term)],
-        f"{sides}Sound p-values are flat but for a peak at zero, and leave the dashed line only in the tail. "
-        "λ is the median test statistic over its value by chance.",
+        "Sound p-values are flat but for a peak at zero. λ is the median test statistic over its value by chance: "
+        "it is near 1 where few features respond, and rightly far above 1 where many do.",
     )
     caption = f"Hits at an FDR of {ALPHA:.0%} are coloured. Grey is darker where features crowd."
-    if term.adjusted:
+    corrected = term.adjusted and term.effect == "direct"
+    if corrected:
         caption += (
-            " The dashed line is the effect that a feature's loadings alone would give it; its adjusted "
+            " The dashed line is the effect that a feature's loadings alone would give it; its direct "
             "effect is its height above that line."
         )
     yield Panels(
-        [partial(term_figures.volcano, term), *([partial(term_figures.correction, term)] if term.adjusted else [])],
+        [partial(term_figures.volcano, term), *([partial(term_figures.correction, term)] if corrected else [])],
         caption,
     )
     yield _top_features(term)
@@ -172,7 +217,9 @@ def _top_features(term: TermTests) -> Table:
     frame = notes.add_suffix(" ").reset_index()
     headings = {"feature": "Feature", **{name: name for name in frame.columns[1:]}}
     numbers = {"beta": "Effect", "padj": "Adjusted p", "pvalue": "P-value", "se": "SE"}
-    numbers |= {"beta_unadjusted": "Effect before"} if term.adjusted else {}
+    if term.adjusted:
+        other = "direct" if term.effect == "total" else "total"
+        numbers |= {"beta": f"{term.effect.capitalize()} effect", f"beta_{other}": f"{other.capitalize()} effect"}
     frame = frame.assign(**{name: term[name][best] for name in numbers})
     none = "" if term.called.any() else f" None is a hit at an FDR of {ALPHA:.0%}."
     return Table.of(

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +20,7 @@ from ddecon.errors import InputError, listed
 from ddecon.factors.sweep import sweep
 from ddecon.kernels.eigen import Krylov, fix_signs
 from ddecon.kernels.regression import project_out
+from ddecon.options.fit import SweepOptions
 from ddecon.options.methods import METHODS
 from ddecon.prepare.matrix import as_matrix, take_samples
 from ddecon.prepare.transform import transformed
@@ -80,13 +80,14 @@ class Subsample:
 
     @cached_property
     def _standardised(self) -> tuple[Floats, Floats]:
-        """The tested features, centred and scaled, with zero for gaps; and the factors' part in them."""
+        """The tested features, centred and scaled, with zero for gaps; and the removed factors' part in them."""
         tested = ~np.isnan(self.fit["df"].to_numpy())
         values = self.y.to_numpy()[tested].astype(float)
         seen = np.isfinite(values)
         values = np.where(seen, values - np.mean(values, axis=1, keepdims=True, where=seen), 0)
         sd = values.std(axis=1, keepdims=True)
-        return values / sd, self.fit["loadings"].to_numpy()[tested] / sd @ self.fit["factors"].to_numpy().T * seen
+        removed = self.fit[["loadings", "factors"]].isel(factor=self.fit["removed"].to_numpy())
+        return values / sd, removed["loadings"].to_numpy()[tested] / sd @ removed["factors"].to_numpy().T * seen
 
     def components(self) -> tuple[Components, Components]:
         """Before and after the factors are removed. Features keep the scale that they had before."""
@@ -105,16 +106,19 @@ class Subsample:
         return ratios[ratios > limit].sort_values(ascending=False)
 
     def swept(self) -> xr.Dataset:
-        """The hits for counts from none to well past the fit's, scaled up to all features."""
+        """The direct effect's hits for counts from none to well past the fit's, scaled up to all features."""
         attrs = self.fit.attrs
         chosen, controls = (attrs["n_factors"], self.fit["control"].to_numpy() if "control" in self.fit else None)
         most = min(attrs["most_factors"], len(self._standardised[0]) - 2, attrs.get("controls", np.inf))
         last = chosen + max(4, chosen // 2)
         step = max(1, -(-last // (_ITERATIVE_COUNTS if METHODS[attrs["method"]].iterative else _COUNTS)))
         counts = {0, chosen, *range(chosen % step, min(most, max(last, chosen + step)) + 1, step)}
-        options: dict[str, Any] = {name: attrs.get(name) for name in ("primary", "adjust", "method", "seed", "missing")}
+        options = SweepOptions.from_attributes(attrs, counts=counts, controls=controls, effect="direct", svd="auto")
+        options = replace(options, independent=True, moderate=bool(attrs["moderated"]))
+        if "robust_errors" not in attrs:  # a fit of 0.1
+            options = replace(options, weights="none", robust_errors=False)
         with _aside():
-            found = sweep(self.y, counts=counts, controls=controls, moderate=bool(attrs["moderated"]), **options)
+            found = sweep.with_options(self.y, options)
         return found.assign(hits=found["hits"] * self.scale)
 
 

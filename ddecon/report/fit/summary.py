@@ -1,31 +1,62 @@
-"""What a fit found, for the terminal and for run.json. It needs neither matplotlib nor the matrix."""
+"""What a fit found, for the terminal and the output folder. It needs neither matplotlib nor the matrix."""
 
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
-from ddecon.kernels.multitest import ALPHA
+from ddecon.report.fit.attention import attention
 from ddecon.report.fit.covariates import references
-from ddecon.report.inputs import in_words, what_was_read
-
-
-def headline(fit: xr.Dataset) -> dict[str, Any]:
-    """The figures of a fit that run.json keeps."""
-    hits = dict(zip(fit["term"].to_numpy(), (fit["padj"].to_numpy() < ALPHA).sum(axis=0).tolist(), strict=True))
-    if "F_padj" in fit:
-        hits["joint test"] = int((fit["F_padj"] < ALPHA).sum())
-    tested = int((fit["status"].to_numpy() == "ok").sum())
-    return {"hits": hits, **what_was_read(fit, references(fit)), "tested": tested, **fit.attrs}
+from ddecon.report.fit.effects import hit_counts
+from ddecon.report.fit.evidence import Evidence
+from ddecon.report.fit.factors import factor_table
+from ddecon.report.fit.findings import details, findings
+from ddecon.report.inputs import what_was_read
+from ddecon.report.words import as_text
 
 
 def summary(fit: xr.Dataset) -> str:
-    """A few lines on what a fit found."""
-    facts = headline(fit)
-    how = "as given" if facts["count"] == "given" else f"by {facts['count']}"
-    lines = [
-        *in_words(facts),
-        f"Method {facts['method']}"
-        + (f", hidden factors: {facts['n_factors']} ({how})." if facts["method"] != "none" else "."),
-        *(f"  {term}: {count:,} features at an FDR of {ALPHA:.0%}" for term, count in facts["hits"].items()),
-    ]
-    return "\n".join(lines)
+    """The report's opening, as plain text."""
+    evidence = Evidence(fit)
+    return as_text([*findings(evidence), *details(evidence)], attention(evidence))
+
+
+def headline(fit: xr.Dataset) -> dict[str, Any]:
+    """The same for run.json: both counts by term, the sentences, what was read, and the fit's attributes."""
+    evidence = Evidence(fit)
+    counts = hit_counts(evidence.fit)
+    return {
+        "effects": counts,
+        "findings": [line for lines in findings(evidence) for line in lines],
+        "attention": attention(evidence),
+        "details": [line for lines in details(evidence) for line in lines],
+        "hits": {term: own["hits"] for term, own in counts.items()},
+        **what_was_read(fit, references(fit)),
+        "tested": evidence.tested,
+        **fit.attrs,
+    }
+
+
+def describe_factors(fit: xr.Dataset) -> pd.DataFrame:
+    """Say what each hidden factor of a fit is.
+
+    Parameters
+    ----------
+    fit : xarray.Dataset
+        The result of `ddecon.fit`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each factor and `term`: their `correlation`; the share of the total effect that is `mediated` by
+        the factor; whether the results have it `removed`, and whether each test adjusts for it (`in_direct`,
+        `in_total`); the columns of the sample table that it `tracks`; and its `top_features`.
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(60, 600), "x", n_factors=2)
+    >>> describe_factors(fit)["tracks"].str[:2].to_dict()
+    {'SV1': 'z1', 'SV2': 'z2'}
+    """
+    return factor_table(Evidence(fit))

@@ -1,23 +1,22 @@
-"""One term's tests before and after the factors are allowed for."""
+"""One term's tests: direct, total, and without the factors."""
 
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.errors import InputError, check_choice
-from ddecon.kernels.multitest import ALPHA, adjust_pvalues, inflation
-from ddecon.kernels.tails import two_sided
-from ddecon.prepare.matrix import sample_table
+from ddecon.kernels.multitest import ALPHA, inflation
+from ddecon.prepare.matrix import feature_table
+from ddecon.report.fit.covariates import references
+from ddecon.report.words import level_name
 
 _UNITS = {"log2": "log₂ units", "logcpm": "log₂ CPM", "logit": "M-values", "rank-normal": "SDs"}
+_SYMBOL = r"(hgnc.?|gene.?)?symbols?|gene.?names?"
 _SMALLEST = 1e-300
-#: This many of the largest unadjusted statistics get exact p-values.
-_EXACT = 5000
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,6 @@ class Pvalues:
     def inflation(self) -> float:
         """Their λ."""
         return inflation(self.values)
-
-    @cached_property
-    def hits(self) -> int:
-        """How many Benjamini and Hochberg's rule would call."""
-        return int(np.sum(adjust_pvalues(self.values) < ALPHA))
 
     def heights(self, edges: Floats) -> Floats:
         """The number in each bin."""
@@ -60,24 +54,31 @@ class TermTests:
         if not len(self.rows):
             raise InputError(f"No feature could be tested for {self.name!r}.")
         self.adjusted = bool(fit.sizes["factor"])
+        self.effect = str(fit["effect"].to_numpy()[self._column])
+        self.separated = bool(fit["separated"].to_numpy()[self._column])
         self.units = _UNITS.get(fit.attrs["transform"], "the matrix's units")
 
     def __getitem__(self, variable: str) -> Floats:
         values = self.fit[variable].to_numpy()[:, self._column]
         return values if len(values) == len(self.rows) else values[self.rows]
 
+    def evidence(self, variable: str) -> float:
+        """One of the numbers by which the effect was chosen."""
+        return float(self.fit[variable].to_numpy()[self._column])
+
+    def hits(self, effect: str) -> Bools:
+        """The hits of the `direct` or the `total` effect."""
+        return self[f"padj_{effect}"] < ALPHA
+
     @cached_property
     def label(self) -> str:
         """The term in words: `case against control` for `status[T.case]`."""
-        table = sample_table(self.fit)
-        parts = re.fullmatch(r"(.+?)\[T\.(.+)]", self.name)
-        if not parts or parts[1] not in table or "]:" in self.name:
+        parts, known = re.fullmatch(r"(.+?)\[T\.(.+)]", self.name), references(self.fit)
+        if not parts or parts[1] not in known or "]:" in self.name:
             return str(self.name)
-        design = self.fit["design"].to_pandas()
-        own = design.loc[:, design.columns.str.startswith(f"{parts[1]}[T.") & self.fit["is_primary"].to_numpy()]
-        reference = table[parts[1]][~own.any(axis=1)].iloc[0]
-        levels = f"{parts[2]} against {str(reference).removesuffix('.0')}"
-        several = self.fit["is_primary"].sum() > own.shape[1]
+        levels = f"{parts[2]} against {level_name(known[parts[1]])}"
+        primary = self.fit.indexes["column"][self.fit["is_primary"].to_numpy()]
+        several = not primary.str.startswith(f"{parts[1]}[T.").all()
         return f"{parts[1]} {levels}" if several or len(parts[2]) < 3 else levels
 
     @cached_property
@@ -87,10 +88,8 @@ class TermTests:
 
     @cached_property
     def before(self) -> Pvalues:
-        """Ordinary least squares on the design alone."""
-        scores = pd.Series(np.abs(self["t_unadjusted"])).groupby(self.fit["n"].to_numpy()[self.rows], sort=False)
-        columns = self.fit.sizes["column"]
-        pvalues = np.concatenate([_two_sided(t.to_numpy(), max(1, n - columns)) for n, t in scores])
+        """Those of the same test without the factors."""
+        pvalues = self["pvalue_unadjusted"]
         return Pvalues(np.sort(pvalues[np.isfinite(pvalues)]))
 
     @cached_property
@@ -110,11 +109,12 @@ def hits_of(fit: xr.Dataset) -> int:
     return int(np.sum(padj < ALPHA))
 
 
-def _two_sided(t: Floats, df: int) -> Floats:
-    """P-values in falling order. Where statistics crowd, most are interpolated, to about six decimals."""
-    t = np.sort(t)
-    knots = np.append(t[: -_EXACT : 1 + len(t) // (4 * _EXACT)], t[-_EXACT:])
-    return np.interp(t, knots, two_sided(knots, np.array([df])))
+def feature_names(fit: xr.Dataset, rows: Ints) -> list[str]:
+    """Gene symbols where the annotations have them, and otherwise IDs."""
+    table = feature_table(fit[["n"]].isel(feature=rows))
+    column = next((name for name in table if re.fullmatch(_SYMBOL, name, re.IGNORECASE)), None)
+    symbols = [None] * len(rows) if column is None else table[column]
+    return [s if isinstance(s, str) and s.strip() else str(name) for name, s in zip(table.index, symbols, strict=True)]
 
 
 def minus_log10(pvalues: Floats) -> Floats:

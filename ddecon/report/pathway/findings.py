@@ -15,11 +15,15 @@ _KEPT = 0.5
 _FEWEST_PERTURBED = 6
 
 
-def findings(results: PathwayResults) -> list[str]:
+def findings(results: PathwayResults) -> list[list[str]]:
     """What was run on how much, what was left out, and what was found."""
-    read = in_words(results.facts["read"]) if "read" in results.facts else []
-    paragraphs = (_run(results), _confounding(results), _fit(results), _baseline(results), read)
-    return list(filter(None, map(" ".join, paragraphs)))
+    paragraphs = (_run(results), _confounding(results), _fit(results), baseline(results))
+    return [[text] for text in map(" ".join, paragraphs) if text]
+
+
+def details(facts: Mapping[str, Any]) -> list[list[str]]:
+    """What was read, where the result records it."""
+    return [in_words(facts["read"])] if "read" in facts else []
 
 
 def attention(results: PathwayResults) -> list[str]:
@@ -117,7 +121,7 @@ def _fit(results: PathwayResults) -> Iterator[str]:
         )
 
 
-def _baseline(results: PathwayResults) -> Iterator[str]:
+def baseline(results: PathwayResults) -> Iterator[str]:
     """The pathway beside random features in the places of its nodes."""
     row = results.baseline
     if not row:

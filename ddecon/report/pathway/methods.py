@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ddecon.network.results import PathwayResults
-from ddecon.report.citations import TRANSFORMS
+from ddecon.report.citations import transform_sentence
 from ddecon.report.pathway.findings import allowed_for, comparison
 from ddecon.report.words import counted
 
@@ -80,7 +80,7 @@ def sentences(results: PathwayResults) -> Iterator[str]:
 
 
 def _preparation(facts: Mapping[str, Any]) -> Iterator[str]:
-    yield TRANSFORMS.get(facts.get("transform", ""), "")
+    yield transform_sentence(facts)
     if allowed_for(facts):
         yield f"Every node was adjusted for {allowed_for(facts)}."
     if facts.get("effect") == "total" and facts.get("group"):

@@ -32,6 +32,7 @@ def pathway_report(results: PathwayResults, versions: Mapping[str, str]) -> Repo
         findings.attention(results),
         [section for section in sections if section.parts],
         *paragraph(methods.sentences(results), versions, {}),
+        findings.details(results.facts),
     )
 
 

@@ -1,0 +1,108 @@
+"""What each factor is: how it goes with the variable, its top features, and the known columns that it tracks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ddecon.report.fit.confounders import is_technical
+from ddecon.report.fit.evidence import Evidence
+from ddecon.report.fit.terms import TermTests, feature_names
+from ddecon.report.words import counted, decimals, joined, percent, shortened
+
+_TOP_FEATURES, _TRACKED = 5, 3
+#: A column that explains less of a factor than this is not worth naming.
+_LEAST_R2 = 0.1
+#: A factor that carries this share of the total effect is worth naming.
+_CARRIES = 0.1
+
+
+def factor_table(evidence: Evidence) -> pd.DataFrame:
+    """A row for each factor and term, or for each factor where there is no term."""
+    fit = evidence.fit
+    names = fit.indexes["factor"]
+    table = pd.DataFrame({name: fit[name].to_numpy() for name in ("removed", "in_direct", "in_total")}, names)
+    table["tracks"] = [", ".join(tracked(evidence, name)) for name in names]
+    table["top_features"] = [", ".join(top_features(evidence, name)) for name in names]
+    if not fit.sizes["term"]:
+        return table
+    by_term = fit[["correlation", "mediated"]].reset_coords(drop=True).to_dataframe(["factor", "term"])
+    return by_term.reset_index("term").join(table)
+
+
+def top_features(evidence: Evidence, factor: str, count: int = _TOP_FEATURES) -> list[str]:
+    """The features that weigh most in a factor, each with the sign of its loading."""
+    loadings = evidence.fit["loadings"].sel(factor=factor).to_numpy()
+    weighted = pd.Series(np.abs(loadings) * np.sqrt(evidence.fit["weight"].to_numpy()))
+    rows = weighted.nlargest(count).dropna().index.to_numpy()
+    names = feature_names(evidence.fit, rows)
+    return [f"{name} ({'+' if loading > 0 else '−'})" for name, loading in zip(names, loadings[rows], strict=True)]
+
+
+def tracked(evidence: Evidence, factor: str) -> list[str]:
+    """The columns of the sample table, other than the variable, that a factor follows beyond chance."""
+    found = evidence.associations
+    r2 = found.r2[factor][(found.padj[factor] < 0.05) & (found.r2[factor] >= _LEAST_R2)]
+    closest = r2.drop(evidence.primary, errors="ignore").nlargest(_TRACKED)
+    return [f"{name} (R² = {share:.2f})" for name, share in closest.items()]
+
+
+def leading(evidence: Evidence, count: int) -> list[str]:
+    """The factors that carry most of a total effect, in their own order. Without any hit, the first ones."""
+    names = evidence.fit.indexes["factor"]
+    terms = [term.name for term in evidence.terms if term.hits("total").any()]
+    carried = np.abs(evidence.fit["mediated"].sel(term=terms).transpose("factor", "term").to_numpy())
+    order = np.argsort(-np.nan_to_num(carried).max(axis=1, initial=0), kind="stable")
+    return list(names[np.sort(order[:count])])
+
+
+def described(evidence: Evidence, factor: str) -> str:
+    """One factor in a sentence, with the term that it follows most closely."""
+    own, parts = evidence.fit.sel(factor=factor), []
+    if evidence.terms and own["correlation"].notnull().any():
+        term = max(evidence.terms, key=lambda term: abs(float(own["correlation"].sel(term=term.name))))
+        correlation, mediated = (float(own[name].sel(term=term.name)) for name in ("correlation", "mediated"))
+        parts.append(f"correlation {decimals(correlation)} with {term.label}")
+        if term.hits("total").any() and np.isfinite(mediated):
+            parts.append(f"carries {percent(mediated)} of the total effect")
+    if tracked(evidence, factor):
+        parts.append(f"tracks {joined(tracked(evidence, factor))}")
+    parts.append(f"top features {', '.join(shortened(name, 32) for name in top_features(evidence, factor, 3))}")
+    return f"{factor} ({'removed' if own['removed'] else 'kept'}): {'; '.join(parts)}."
+
+
+def carriers(evidence: Evidence, term: TermTests) -> pd.Series:
+    """The few removed factors that carry most of a term's total effect, with their shares."""
+    mediated = evidence.fit["mediated"].sel(term=term.name).to_pandas()[evidence.fit["removed"].to_numpy()]
+    return mediated[mediated >= _CARRIES].nlargest(3)
+
+
+def tracks_a_batch(evidence: Evidence, factor: str) -> bool:
+    """Whether a technical column explains most of a factor."""
+    found = evidence.associations
+    return any(map(is_technical, found.r2.index[(found.r2[factor] > 0.5) & (found.padj[factor] < 0.05)]))
+
+
+def how_to_keep(evidence: Evidence) -> Iterator[str]:
+    """Said where a removed factor carries part of a total effect and is not plainly a batch."""
+    names = [name for term in evidence.terms if term.hits("total").any() for name in carriers(evidence, term).index]
+    if names and not tracks_a_batch(evidence, names[0]):
+        yield f"If a factor is part of the response, keep it by name, as in --keep-factors {names[0]}."
+
+
+def overview(evidence: Evidence) -> str:
+    """How many factors there are, and which are removed."""
+    fit = evidence.fit
+    count, how = fit.sizes["factor"], fit.attrs["count"]
+    if fit.attrs["method"] == "none":
+        return "No hidden factors were sought."
+    factors = counted(count, "hidden factor")
+    text = f"It used {factors}, with the count given" if how == "given" else f"It found {factors} by the {how} count"
+    if count and fit.sizes["component"] >= count and fit.attrs["method"] != "pca":
+        share = float(fit["spectrum"][:count].sum())
+        text += f"; {'it holds' if count == 1 else 'they hold'} {share:.0%} of the residual variance"
+    kept = fit.indexes["factor"][~fit["removed"].to_numpy()]
+    if len(kept):
+        some = joined(kept) if len(kept) <= 4 else f"{len(kept):,} of them"
+        text += f". The results keep {'all' if len(kept) == count > 1 else some} as part of the effect"
+    return f"{text}."
