@@ -140,15 +140,65 @@ def observed_tests(
                     size += 1
         nodes[size], nodes[size + 1] = a[test], b[test]
         block, counts[test] = _observed_gram(nodes[: size + 2], filled, gram, absent)
-        along = _project(block, np.arange(size))
-        first, second = block[size, size], block[size + 1, size + 1]
-        between = block[size, size + 1]
-        for t in range(size):
-            first -= along[size, t] ** 2
-            second -= along[size + 1, t] ** 2
-            between -= along[size, t] * along[size + 1, t]
-        r[test] = between / np.sqrt(first * second) if min(first, second) > _DETERMINED else np.nan
+        r[test] = _last_two(block)
     return r, counts
+
+
+@jit
+def hub_tests(
+    hub: int, others: Ints, parents: Lists, residuals: Floats, basis: Floats, absent: Bools
+) -> tuple[Floats, Ints]:
+    """As `observed_tests`, for one node with many parents against `others`.
+
+    Only the samples that have the hub and its parents are given. `basis` spans those parents and the covariates, and
+    `residuals` (nodes × samples) are the zero-filled nodes' from it. Leaving out a further sample is the same as being
+    given its indicator, so each test needs only a small matrix: the indicators, the other's parents and the pair.
+    """
+    r, counts = np.empty(len(others)), np.empty(len(others), np.int32)
+    given = np.zeros(len(residuals), np.bool_)
+    for i in range(parents.starts[hub], parents.starts[hub + 1]):
+        given[parents.items[i]] = True
+    for test, other in enumerate(others):
+        nodes = [u for u in parents.items[parents.starts[other] : parents.starts[other + 1]] if not given[u]]
+        nodes.append(other)
+        nodes.append(hub)
+        lacking = np.zeros(len(basis), np.bool_)
+        for u in nodes:
+            for sample in range(len(basis)):
+                lacking[sample] |= absent[u, sample]
+        lost = np.flatnonzero(lacking)
+        block = np.empty((len(lost) + len(nodes), len(lost) + len(nodes)))
+        for i in range(len(lost)):
+            for k in range(i + 1):
+                block[i, k] = block[k, i] = (i == k) - _dot(basis[lost[i]], basis[lost[k]])
+        for i, u in enumerate(nodes):
+            row = len(lost) + i
+            for k in range(len(lost)):
+                block[row, k] = block[k, row] = residuals[u, lost[k]] / np.sqrt(len(basis))
+            for k in range(i + 1):
+                product = _dot(residuals[u], residuals[nodes[k]]) / max(len(basis), 1)
+                block[row, len(lost) + k] = block[len(lost) + k, row] = product
+        r[test], counts[test] = _last_two(block), len(basis) - len(lost)
+    return r, counts
+
+
+@jit
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for t in range(len(first)):
+        total += first[t] * second[t]
+    return total
+
+
+@jit
+def _last_two(gram: Floats) -> float:
+    """The partial correlation of a Gram matrix's last two variables, given the others."""
+    size = len(gram) - 2
+    along = _project(gram, np.arange(size))
+    first = gram[size, size] - _dot(along[size], along[size])
+    second = gram[size + 1, size + 1] - _dot(along[size + 1], along[size + 1])
+    between = gram[size, size + 1] - _dot(along[size], along[size + 1])
+    return between / np.sqrt(first * second) if min(first, second) > _DETERMINED else np.nan
 
 
 @jit

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from ddecon.arrays import Bools, Floats, Ints
+from ddecon.arrays import Bools, Floats
 from ddecon.kernels.anderson import Anderson
 from ddecon.kernels.jit import jit
 from ddecon.kernels.sweeps import solve_positive
@@ -42,27 +42,6 @@ def fit_paths(s: Floats, parents: Bools, spouses: Bools, tolerance: float = 1e-8
             model[free] = image
             state = _state(model, root)
     return Paths(model[0], model[1], most, False)
-
-
-def coefficient_variances(paths: Paths, implied: Floats, parents: Bools, spouses: Bools, nodes: Ints) -> Floats:
-    """n times the variances of the effects on `nodes`, a connected set of spouses, row by row.
-
-    They come from Fisher's information, with the covariances profiled out. It is block-diagonal in such sets.
-    """
-    within = np.ix_(nodes, nodes)
-    inverse = np.linalg.inv(paths.errors[within])
-    targets, sources = np.nonzero(parents[nodes])
-    first, second = np.nonzero(np.triu(spouses[within]) | np.eye(len(nodes), dtype=bool))
-    # How much of each error reaches each source.
-    reach = np.linalg.solve(np.eye(len(implied)) - paths.b, np.eye(len(implied))[:, nodes])[sources]
-    cross = inverse[np.ix_(first, targets)] * reach.T[second] + inverse[np.ix_(second, targets)] * reach.T[first]
-    nuisance = np.empty((len(first), len(first)))
-    for row, (a, b) in enumerate(zip(first, second, strict=True)):
-        nuisance[row] = inverse[a, first] * inverse[b, second] + inverse[a, second] * inverse[b, first]
-    root = scipy.linalg.cholesky(nuisance.T, lower=True, overwrite_a=True, check_finite=False)
-    cross = scipy.linalg.solve_triangular(root, cross, lower=True, check_finite=False)
-    information = inverse[np.ix_(targets, targets)] * implied[np.ix_(sources, sources)] - cross.T @ cross
-    return np.diag(np.linalg.inv(information))
 
 
 def _state(model: Floats, root: Floats) -> tuple[float, Floats, Floats]:

@@ -9,9 +9,13 @@ from ddecon.network.moments import is_singular
 
 
 def fit_indices(s: Floats, implied: Floats, samples: int, df: int) -> dict[str, float]:
-    """SRMR, and the deviance with what follows from it. Those are NaN where S is singular."""
-    gaps, p = s - implied, len(s)
-    srmr = np.sqrt((np.vdot(gaps, gaps) + np.sum(np.diag(gaps) ** 2)) / (p * (p + 1)))
+    """SRMR, the deviance and RMSEA (Hu and Bentler 1999). The last two are NaN where S is singular.
+
+    SRMR is the root mean square of S − Σ on and below the diagonal. The deviance is
+    n(log det Σ + tr SΣ⁻¹ − log det S − p), and RMSEA √(max(deviance/df − 1, 0) / (n − 1)).
+    """
+    residuals, p = s - implied, len(s)
+    srmr = np.sqrt((np.vdot(residuals, residuals) + np.sum(np.diag(residuals) ** 2)) / (p * (p + 1)))
     deviance = np.nan
     if not is_singular(s, samples) and not is_singular(implied, samples):
         root = cho_factor(implied)
@@ -43,3 +47,23 @@ def perturbation(t: Floats, df: Floats, residuals: Floats) -> dict[str, float]:
     )
     both = max(up, down, np.log10(2)) - np.log10(2)
     return {"nlog10P_up": float(up), "nlog10P_down": float(down), "nlog10P": float(both)}
+
+
+def chi_squares(f: Floats, columns: int, df: Floats) -> Floats:
+    """F statistics as χ² on `columns` degrees of freedom: the likelihood ratio with Bartlett's correction."""
+    return np.asarray((df + columns / 2 - 1) * np.log1p(columns * f / df))
+
+
+def any_shift(statistic: float, columns: int, correlation: Floats, df: float) -> float:
+    """log p for a sum of nodes' χ² statistics, each on `columns` degrees of freedom.
+
+    The sum is a mixture of χ²s weighted by the eigenvalues of R, the `correlation` of the nodes' residuals. A shifted
+    and scaled χ² matches its first three cumulants (Pearson 1959). They need tr R² and tr R³, which a sample
+    correlation on `df` degrees of freedom overstates; the estimates here are those of its centred eigenvalues.
+    """
+    nodes = len(correlation)
+    squares, cubes = np.vdot(correlation, correlation), np.vdot(correlation @ correlation, correlation)
+    second = max(squares - nodes * (nodes - 1) / df, nodes)
+    third = max(cubes - 3 * (nodes - 1) * second / df - nodes * (nodes - 1) * (nodes - 2) / df**2, second**2 / nodes)
+    scale, shape = third / second, columns * second**3 / third**2
+    return log_chi2_tail(max((statistic - columns * nodes) / scale + shape, 0.0), shape)

@@ -68,3 +68,20 @@ def impute(centred: Floats, absent: Bools) -> Floats:
             rows = np.flatnonzero(absent[:, sample])
             filled[rows, sample] = -np.linalg.solve(inverse[np.ix_(rows, rows)], pulls[rows, sample])
     return filled
+
+
+def observed_coefficients(values: Floats, absent: Bools | None, basis: Floats) -> Floats:
+    """Each row's least squares on an orthonormal basis, over its observed samples. Absent values must be zeros."""
+    coefficients = values @ basis
+    for row in [] if absent is None else np.flatnonzero(absent.any(axis=1)):
+        assert absent is not None
+        lost = basis[absent[row]]
+        spectrum, vectors = np.linalg.eigh(np.eye(basis.shape[1]) - lost.T @ lost)
+        kept = spectrum > _LEAST_VARIANCE
+        coefficients[row] = vectors[:, kept] @ (coefficients[row] @ vectors[:, kept] / spectrum[kept])
+    return coefficients
+
+
+def sums_of_squares(values: Floats) -> Floats:
+    """By row."""
+    return np.asarray(np.einsum("ij,ij->i", values, values))

@@ -9,8 +9,11 @@ import pandas as pd
 
 from ddecon.errors import InputError
 from ddecon.network.dag import Edits
-from ddecon.network.sem import Model, sem
+from ddecon.network.matrix import covariates_of
+from ddecon.network.pathway import Pathway, load_pathway
+from ddecon.network.sem import Model, fit_model, note_contrast
 from ddecon.network.sembap import Bap
+from ddecon.options.pathway import SemOptions
 
 
 @dataclass(frozen=True)
@@ -96,12 +99,21 @@ def as_results(result: object) -> PathwayResults:
     raise InputError(f"Expected a result of fit, sembap, sem, scan or open_result, not {type(result).__name__}.")
 
 
-def with_models(bap: Bap, case: Any = None) -> PathwayResults:
-    """An adjustment, with the pathway fitted to the data before and after it."""
-    group, correction = bap.options["group"], bap.options["correction"]
-    model = sem(bap.data, bap.dag, group, case=case, correction=correction)
-    measured = bap.dag.copy()
-    measured.remove_nodes_from(set(bap.dag) - set(bap.before.indexes["feature"]))
-    unadjusted = sem(bap.before, measured, group, case=case, correction=correction)
+def with_models(bap: Bap, pathway: Pathway | None = None) -> PathwayResults:
+    """An adjustment, with the pathway fitted to the data before and after it. `pathway` is the one it came from."""
+    kept = {name: bap.options[name] for name in ("group", "case", "correction", "between") if name in bap.options}
+    options = SemOptions(**kept, independent=True)  # `sembap` has checked that
+    if pathway is None:
+        measured = bap.dag.copy()
+        measured.remove_nodes_from(set(bap.dag) - set(bap.before.indexes["feature"]))
+        pathway = load_pathway(bap.before, measured, options)
+        covariates = covariates_of(bap.data, options)
+    else:
+        covariates = pathway.nodes.covariates
+    note_contrast(covariates.group, options.case)
+    model = fit_model(pathway.with_data(bap.data, covariates), options.correction, between=options.between)
+    if pathway.nodes.covariates.factors.size:
+        pathway = pathway.with_data(bap.before, covariates.with_factors(covariates.factors[:, :0]))
+    unadjusted = fit_model(pathway, options.correction)
     tests = bap.tests if bap.tests.attrs else None
     return PathwayResults(bap.dag, bap.edits, bap.covariances, tests, bap, model, unadjusted)

@@ -5,55 +5,92 @@ from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
 from ddecon.arrays import Bools, Floats
-from ddecon.errors import InputError
+from ddecon.factors.count import permutation_count
 from ddecon.kernels.communities import count_communities
 from ddecon.kernels.roots import Stretch
-from ddecon.network.pathway import Nodes
-from ddecon.network.whiten import Adjustment, spent_on
+from ddecon.network.adjustment import Adjustment, check_factor_count
+from ddecon.network.nodes import Nodes
+from ddecon.network.pathway import Pathway
+from ddecon.network.whiten import spent_on
+from ddecon.options.pathway import SembapOptions
 
 #: A singular value below this share of the largest is rounding error.
 _NEGLIGIBLE = 1e-6
 
 
-def glpc(nodes: Nodes, bowfree: Bools, count: int | None) -> Adjustment:
-    """Graph-Laplacian principal components: directions of large variance that follow the bow-free edges."""
-    s = nodes.correlation
+def glpc(pathway: Pathway, options: SembapOptions, bowfree: Bools) -> Adjustment:
+    """Graph-Laplacian principal components: directions of large variance that follow the bow-free edges.
+
+    They are the lowest eigenvectors of (1 − β)(I − S/λmax(S)) + β(L/λmax(L) + 11ᵀ/p), with L the Laplacian of S on the
+    bow-free edges (Jiang et al. 2013). By default there is one for each of that graph's communities.
+    """
+    nodes, s = pathway.nodes, pathway.nodes.correlation
     communities = count_communities(bowfree)
-    count = min(communities, (nodes.samples - 4) // 2) if count is None else count
-    beta = 0.75 if count <= 3 else 1.0
+    n_factors = options.n_factors
+    if n_factors is None:
+        n_factors = min(communities, (nodes.samples - 4) // 2)
+    beta = 0.75 if n_factors <= 3 else 1.0
     rows = np.flatnonzero(bowfree.any(axis=1) | (beta < 1))
-    if not count or not bowfree.any():
+    if not n_factors or not bowfree.any():
         return Adjustment(details={"factors": 0})
-    _check_count(count, min(len(rows) - 1, nodes.samples - 4))
+    check_factor_count(n_factors, min(len(rows) - 1, nodes.samples - 4))
     weights = (s * bowfree)[np.ix_(rows, rows)]
     laplacian = np.diag(np.abs(weights).sum(axis=1)) - weights
     mixed = beta * (laplacian / _largest_eigenvalue(laplacian) + 1 / len(rows))
     if beta < 1:
         mixed += (1 - beta) * (np.eye(len(s)) - s / _largest_eigenvalue(s))
-    loadings = np.zeros((len(s), count))
-    loadings[rows] = eigh(mixed, subset_by_index=(0, count - 1), overwrite_a=True)[1]
-    return Adjustment(loadings=loadings, details={"factors": count, "communities": communities, "beta": beta})
+    loadings = np.zeros((len(s), n_factors))
+    loadings[rows] = eigh(mixed, subset_by_index=(0, n_factors - 1), overwrite_a=True)[1]
+    return Adjustment(loadings=loadings, details={"factors": n_factors, "communities": communities, "beta": beta})
 
 
-def principal(nodes: Nodes, method: str, count: int) -> Adjustment:
-    """`pc` adds the top components as latent variables; `pcss` takes them out of the data."""
+def pc(pathway: Pathway, options: SembapOptions, bowfree: Bools) -> Adjustment:
+    """The top principal components become latent variables."""
+    vectors = _top_components(pathway, options)
+    return Adjustment(loadings=vectors, details={"factors": vectors.shape[1]})
+
+
+def pcss(pathway: Pathway, options: SembapOptions, bowfree: Bools) -> Adjustment:
+    """The top principal components' singular values become zero."""
+    vectors = _top_components(pathway, options)
+    return _stretching(vectors, np.zeros(vectors.shape[1]), {"factors": vectors.shape[1]})
+
+
+def trim(pathway: Pathway, options: SembapOptions, bowfree: Bools) -> Adjustment:
+    """Each singular value d becomes min(d, M), with M their median (Ćevid et al. 2020)."""
+    vectors, d, median = _real_spectrum(pathway.nodes)
+    return _stretching(vectors, np.minimum(1, median / d), {})
+
+
+def lava(pathway: Pathway, options: SembapOptions, bowfree: Bools) -> Adjustment:
+    """Each singular value d becomes √(nMd² / (nM + d²)), with M their median (Chernozhukov et al. 2017)."""
+    vectors, d, median = _real_spectrum(pathway.nodes)
+    bend = pathway.nodes.values.shape[1] * median
+    return _stretching(vectors, np.sqrt(bend / (bend + d**2)), {})
+
+
+def _stretching(vectors: Floats, ratios: Floats, details: dict[str, int]) -> Adjustment:
+    stretch = Stretch(np.arange(len(vectors)), vectors, ratios)
+    return Adjustment(maps=[stretch], spent=spent_on(stretch), details=details)
+
+
+def _top_components(pathway: Pathway, options: SembapOptions) -> Floats:
+    """Their number is by default found by permutation, with the samples sorted so that order changes nothing."""
+    nodes, n_factors = pathway.nodes, options.n_factors
+    if n_factors is None:
+        order = np.argsort(pathway.source.indexes["sample"].astype(str))
+        n_factors = permutation_count(nodes.within[0][:, order], seed=options.seed)
     vectors, d = _spectrum(nodes)
-    _check_count(count, min(int(np.sum(d > _NEGLIGIBLE * d[0])) - 1, nodes.samples - 4))
-    if method == "pc":
-        return Adjustment(loadings=vectors[:, :count], details={"factors": count})
-    stretch = Stretch(np.arange(len(vectors)), vectors[:, :count], np.zeros(count))
-    return Adjustment([stretch], spent_on(stretch), details={"factors": count})
+    check_factor_count(n_factors, min(int(np.sum(d > _NEGLIGIBLE * d[0])) - 1, nodes.samples - 4))
+    return vectors[:, :n_factors]
 
 
-def damped(nodes: Nodes, method: str) -> Adjustment:
-    """`trim` caps the singular values at their median; `lava` bends them down smoothly."""
+def _real_spectrum(nodes: Nodes) -> tuple[Floats, Floats, float]:
+    """The spectrum less what is rounding error, and the median singular value."""
     vectors, d = _spectrum(nodes)
     real = d > _NEGLIGIBLE * d[0]
     median = np.median(d if 2 * real.sum() > len(d) else d[real])
-    vectors, d, bend = vectors[:, real], d[real], nodes.values.shape[1] * median
-    factors = np.minimum(1, median / d) if method == "trim" else np.sqrt(bend / (bend + d**2))
-    stretch = Stretch(np.arange(len(vectors)), vectors, factors)
-    return Adjustment([stretch], spent_on(stretch))
+    return vectors[:, real], d[real], float(median)
 
 
 def _spectrum(nodes: Nodes) -> tuple[Floats, Floats]:
@@ -67,8 +104,3 @@ def _spectrum(nodes: Nodes) -> tuple[Floats, Floats]:
 
 def _largest_eigenvalue(matrix: Floats) -> float:
     return float(eigsh(matrix, 1, which="LA", v0=np.cos(np.arange(len(matrix))), return_eigenvectors=False)[0])
-
-
-def _check_count(count: int, most: int) -> None:
-    if count > most:
-        raise InputError(f"{count} factors are more than this pathway and its samples allow. The most is {most}.")

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,14 +17,15 @@ from ddecon.kernels.communities import components
 from ddecon.kernels.completion import fit_by_completion
 from ddecon.kernels.lrps import split_precision
 from ddecon.kernels.precision import Precision, fit_by_sweeps, graphical_lasso, sweeps_are_cheaper
-from ddecon.kernels.roots import Series, Stretch, square_root
+from ddecon.kernels.roots import Stretch, square_root
+from ddecon.network.adjustment import Adjustment
 from ddecon.network.moments import is_singular, shrunk
-from ddecon.network.pathway import Nodes, check_memory
+from ddecon.network.nodes import Nodes
+from ddecon.network.pathway import Pathway, check_memory
+from ddecon.options.pathway import SembapOptions
 
 log = logging.getLogger(__name__)
 
-#: The share of its penalty that `lrps` puts on the sparse part.
-GAMMA = 0.15
 #: How long the sweeps may try on a singular matrix before it is shrunk.
 _SINGULAR_SWEEPS = 100
 _LARGEST_PRECISION = 1e7
@@ -33,22 +34,9 @@ _LARGEST_QUICK = 2000
 _LRPS_SQUARES = 80
 
 
-@dataclass(frozen=True)
-class Adjustment:
-    """What a method estimated from the data within groups, ready to apply to all samples."""
-
-    maps: list[Stretch | Series] = field(default_factory=list)
-    spent: Floats | None = None
-    """The degrees of freedom that the map took from each node by being fitted to these samples."""
-    loadings: Floats | None = None
-    """Nodes × latent variables."""
-    precision: Floats | None = None
-    lowrank: Floats | None = None
-    details: dict[str, Any] = field(default_factory=dict)
-
-
-def cggm(nodes: Nodes, bowfree: Bools) -> Adjustment:
-    """Maximum likelihood with the bow-free edges as the only partial correlations."""
+def cggm(pathway: Pathway, options: SembapOptions, bowfree: Bools) -> Adjustment:
+    """Z = XΩ^½, where Ω maximises log det Ω − tr(SΩ) and is zero off the bow-free edges (Grassi and Tarantino 2024)."""
+    nodes = pathway.nodes
     fits, amounts, spent = [], [0.0], np.zeros(len(bowfree))
     with stage("precision"):
         for rows in (rows for rows in components(bowfree) if len(rows) > 1):
@@ -60,9 +48,10 @@ def cggm(nodes: Nodes, bowfree: Bools) -> Adjustment:
     return _whitening(nodes, fits, spent, {"shrinkage": max(amounts)})
 
 
-def glasso(nodes: Nodes, adjacent: Bools, penalty: float) -> Adjustment:
-    """The graphical lasso, with the DAG's edges held at zero."""
-    s, allowed = nodes.correlation, ~(adjacent | np.eye(len(adjacent), dtype=bool))
+def glasso(pathway: Pathway, options: SembapOptions, bowfree: Bools) -> Adjustment:
+    """The same, where Ω maximises log det Ω − tr(SΩ) − λ‖Ω‖₁ and is zero on the DAG's edges (Friedman et al. 2008)."""
+    nodes, parents, penalty = pathway.nodes, pathway.dag.parents(), _penalty(pathway.nodes, options)
+    s, allowed = nodes.correlation, ~(parents | parents.T | np.eye(len(parents), dtype=bool))
     fits, spent = [], np.zeros(len(s))
     with stage("precision"):
         for rows in components((np.abs(s) > penalty) & allowed):
@@ -70,11 +59,18 @@ def glasso(nodes: Nodes, adjacent: Bools, penalty: float) -> Adjustment:
             fit = graphical_lasso(s[within], penalty, allowed[within])
             fits.append((rows, fit))
             spent[rows] = _spent(fit.matrix, (fit.matrix != 0) & allowed[within], penalty)
-    return _whitening(nodes, fits, spent, {"penalty": penalty})
+    whitening = _whitening(nodes, fits, spent, {"penalty": penalty})
+    assert whitening.precision is not None
+    first, second = np.nonzero(np.triu(whitening.precision != 0, 1))
+    return replace(whitening, pairs={"a": first, "b": second})
 
 
-def lrps(nodes: Nodes, penalty: float, gamma: float, tolerance: float = 1e-7) -> Adjustment:
-    """Low rank plus sparse: the map that moves the samples least and gives them the covariance K⁻¹."""
+def lrps(pathway: Pathway, options: SembapOptions, bowfree: Bools, tolerance: float = 1e-7) -> Adjustment:
+    """The map that moves the samples least and gives them the covariance K⁻¹.
+
+    K and L ⪰ 0 minimise tr(S(K − L)) − log det(K − L) + λγ‖K‖₁ + λ(1 − γ) tr L (Chandrasekaran et al. 2012).
+    """
+    nodes, penalty, gamma = pathway.nodes, _penalty(pathway.nodes, options), options.gamma
     check_memory(len(nodes.values), nodes.values.shape[1], _LRPS_SQUARES)
     s = nodes.correlation
     with stage("precision"):
@@ -90,12 +86,17 @@ def lrps(nodes: Nodes, penalty: float, gamma: float, tolerance: float = 1e-7) ->
     stretch = Stretch(np.arange(len(s)), vectors, factors)
     # Undoing S whitens in full. For a fitted covariance, the factor is what calibrates tests in simulation.
     spent = 1.5 * spent_on(stretch) if singular else np.full(len(s), len(s) - 1.0)
-    return Adjustment([stretch], spent, None, split.sparse, split.lowrank, details)
+    return Adjustment(maps=[stretch], spent=spent, precision=split.sparse, lowrank=split.lowrank, details=details)
 
 
 def spent_on(stretch: Stretch) -> Floats:
     """Degrees of freedom by node, as in ridge regression: the variance taken from each direction, summed."""
     return np.full(len(stretch.rows), np.sum(1 - np.minimum(stretch.factors, 1) ** 2))
+
+
+def _penalty(nodes: Nodes, options: SembapOptions) -> float:
+    """λ, by default √(log p / n)."""
+    return options.penalty or float(np.sqrt(np.log(len(nodes.values)) / nodes.samples))
 
 
 def _spent(precision: Floats, pattern: Bools, ridge: float) -> Floats:
@@ -109,7 +110,7 @@ def _constrained(nodes: Nodes, rows: Ints, pattern: Bools) -> tuple[Precision, f
     if not sparse and len(rows) > _LARGEST_QUICK:
         log.warning(
             f"{pattern.sum() // 2:,} bow-free edges join {len(rows):,} nodes, so the precision fit may take "
-            "an hour. Confounding this dense suits the method pc, which needs no such fit."
+            "an hour. Confounding this dense suits the method joint, which needs no such fit."
         )
     solve = partial(fit_by_sweeps if sparse else fit_by_completion, pattern=pattern)
     with blas_threads(1) if sparse else nullcontext():
@@ -143,7 +144,7 @@ def _whitening(nodes: Nodes, fits: list[tuple[Ints, Precision]], spent: Floats, 
             maps.append(square_root(rows, fit.matrix, nodes.samples))
     sizes = [len(rows) for rows, _ in fits if len(rows) > 1]
     details |= {"components": len(sizes), "largest_component": max(sizes, default=0)}
-    return Adjustment(maps, spent, None, precision, None, details | _convergence([fit for _, fit in fits]))
+    return Adjustment(maps=maps, spent=spent, precision=precision, details=details | _convergence([f for _, f in fits]))
 
 
 def _convergence(fits: list[Any]) -> dict[str, Any]:

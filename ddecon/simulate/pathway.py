@@ -42,11 +42,38 @@ def simulate_pathway(
 ) -> SimulatedPathway:
     """Draw Y = E(I − B)⁻¹ on a `networkx.DiGraph`, less any edges that close a cycle.
 
-    The paper's Ψ is not positive definite. `covariance="paper"` sets its negative eigenvalues to zero, as the
-    authors' scripts do, which makes the data singular. `"valid"` keeps the pattern and the range of the
-    covariances, and draws them from real hidden variables, one a block or a pair, which add to the diagonal.
-    `effect` multiplies the differences between cases and controls. `damped` divides each weight by the root
-    of its target's number of parents; without it, variances explode along the paths of an interactome.
+    Parameters
+    ----------
+    graph : networkx.DiGraph
+        The pathway. Its edges get weights from U(0.1, 1), with random signs.
+    samples : int, default 400
+        The last three quarters are cases.
+    design : str, default "3LVS_cluster"
+        Which errors covary, as in Grassi and Tarantino (2024): all (`1LV_all`), three blocks (`3LVS_cluster`,
+        `3LVS_over`), scattered pairs (`HDLVS_sporadic`, `HDLVS_interconnected`), or none (`DAG`).
+    covariance : {"valid", "paper"}, default "valid"
+        The paper's Ψ is not positive definite. `paper` sets its negative eigenvalues to zero, as the authors' scripts
+        do, which makes the data singular. `valid` keeps the pattern and the range of the covariances, and draws them
+        from real hidden variables, one a block or a pair, which add to the diagonal.
+    effect : float, default 1.0
+        Multiplies the differences between cases and controls.
+    damped : bool, default False
+        Divide each weight by the root of its target's number of parents. Without it, variances explode along the
+        paths of an interactome.
+    seed : int or sequence of int, default 0
+        Of all draws.
+
+    Returns
+    -------
+    SimulatedPathway
+        The `data`, the `dag` with each edge's true `beta`, the `errors`' covariance and the `confounded` pairs.
+
+    Examples
+    --------
+    >>> import ddecon, networkx as nx
+    >>> truth = ddecon.simulate_pathway(nx.path_graph("abcdef", nx.DiGraph), samples=100)
+    >>> truth.data.shape, int(truth.data["group"].sum()), int(truth.confounded.sum()) // 2
+    ((6, 100), 75, 3)
     """
     check_choice("design", design, DESIGNS)
     check_choice("covariance", covariance, COVARIANCES)
@@ -72,10 +99,10 @@ def simulate_pathway(
     lower = scipy.sparse.eye_array(p, format="csr") - b[order][:, order]
     lower.indices, lower.indptr = scipy.sparse.safely_cast_index_arrays(lower)  # SuperLU takes only 32 bits
     sources = np.column_stack([root, shift])[order]
-    spread = spsolve_triangular(lower, sources, unit_diagonal=True)[np.argsort(order)]
-    values = spread @ np.vstack([rng.standard_normal((root.shape[1], samples)), group])
+    propagated = spsolve_triangular(lower, sources, unit_diagonal=True)[np.argsort(order)]
+    values = propagated @ np.vstack([rng.standard_normal((root.shape[1], samples)), group])
 
-    sd = np.sqrt(np.square(spread[:, :-1]).sum(axis=1) + spread[:, -1] ** 2 * group.var())
+    sd = np.sqrt(np.square(propagated[:, :-1]).sum(axis=1) + propagated[:, -1] ** 2 * group.var())
     for source, target, edge in dag.edges(data=True):
         edge["beta"] = float(edge["weight"] * sd[place[source]] / sd[place[target]])
     coords = {

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,15 @@ from ddecon.io.text import read_rows
 from ddecon.io.write import write_table
 from ddecon.kernels.ricf import fit_paths
 from ddecon.network import whiten
-from ddecon.network.dag import Graph, as_graph
+from ddecon.network.adjustment import Adjustment
+from ddecon.network.dag import as_graph
 from ddecon.network.dsep import basis_tests
 from ddecon.network.moments import is_singular, shrunk
 from ddecon.network.pathway import Pathway, load_pathway
-from ddecon.network.sem import Model, sem
-from ddecon.network.sembap import METHODS, adjusted, estimate, pair_marks
+from ddecon.network.sem import Model, fit_model
+from ddecon.network.sembap import adjust_pathway, adjusted, pair_marks
+from ddecon.options.pathway import SembapOptions
+from ddecon.options.pathway_methods import METHODS
 from ddecon.simulate.pathway import COVARIANCES, DESIGNS, simulate_pathway
 from ddecon.study.runner import Rows, run_study
 
@@ -37,7 +41,7 @@ _TOLERANCE, _MOST_SWEEPS = 3e-3, 30
 
 
 def sembap_study(
-    graphs: Mapping[str, Graph],
+    graphs: Mapping[str, Any],
     folder: str | Path,
     *,
     runs: int = 20,
@@ -79,38 +83,60 @@ def read_published(path: str) -> pd.DataFrame:
     return table.assign(**{name: pd.to_numeric(table[name], errors="coerce") for name in numbers})
 
 
-def one_run(graphs: Mapping[str, Any], seed: int, run: int, covariance: str, graph: str, n: int, design: str) -> Rows:
-    """Simulate one data set, and score every method on it. The search, as in the paper, has no group."""
+def one_run(
+    graphs: Mapping[str, Any],
+    seed: int,
+    run: int,
+    covariance: str,
+    graph: str,
+    n: int,
+    design: str,
+    methods: Collection[str] = (*METHODS, "bowfree"),
+) -> Rows:
+    """Simulate one data set, and score the methods on it.
+
+    The paper's methods run as in the paper, with no group and its levels of `alpha`. `joint` runs with its defaults.
+    """
     key = [seed, run, DESIGNS.index(design), n, len(graphs[graph])]
     truth = simulate_pathway(graphs[graph], n, design, covariance=covariance, seed=key)
     alpha = (0.005 if design[0].isdigit() else 0.05) / (10 if graph == "large" else 1)
-    pathway = load_pathway(truth.data, truth.dag)
-    p, parents = len(truth.dag), pathway.dag.parents()
-    tests, _ = basis_tests(pathway, 5 if graph == "large" else None, 0.05, "BH")
-    bowfree = pair_marks({end: tests[end][tests["padj"] < alpha] for end in "ab"}, p)
-    penalty = float(np.sqrt(np.log(p) / n))
-    rows = [{"method": "none", **_scores(sem(truth.data, truth.dag, "group"), truth.dag)}]
-    factors = None
-    for method in METHODS:
+    options = SembapOptions(truth.dag, "pc", alpha, 5 if graph == "large" else None, seed=run)
+    pathway = load_pathway(truth.data, truth.dag, options)
+    grouped = load_pathway(truth.data, truth.dag, defaults := SembapOptions(truth.dag, group="group"))
+    covariates, tests = grouped.nodes.covariates, basis_tests(pathway, options).columns
+    bowfree = pair_marks({end: tests[end][tests["padj"] < alpha] for end in "ab"}, len(truth.dag))
+    rows = [{"method": "none", **_scores(fit_model(grouped, "BH"), truth.dag)}]
+    if "joint" in methods:
+        bap = adjust_pathway(grouped, defaults)
+        ends = {end: pd.Index(pathway.dag.names).get_indexer(bap.confounded[end]) for end in "ab"}
+        scores = _scores(fit_model(grouped.with_data(bap.data, covariates), "BH"), truth.dag)
+        rows.append({"method": "joint", **scores, **_recovery(pair_marks(ends, len(bowfree)), truth.confounded)})
+    n_factors = None
+    for method in (name for name in METHODS if name in methods and name != "joint"):
         if method == "lrps":
-            fitted = whiten.lrps(pathway.nodes, penalty, whiten.GAMMA, _TOLERANCE)
+            fitted = whiten.lrps(pathway, options, bowfree, _TOLERANCE)
         else:
-            fitted = estimate(pathway, method, bowfree, factors if method == "pcss" else None, penalty, 0, run)
-            factors = fitted.details.get("factors")
-        data, latent = adjusted(pathway, fitted)
-        model = sem(data, pathway.dag.to_networkx(latent), "group")
+            # `pcss` removes the components that `pc` has just counted.
+            own = replace(options, n_factors=n_factors if method == "pcss" else None)
+            fitted = METHODS[method].solve(pathway, own, bowfree)
+            n_factors = fitted.details.get("factors")
+        after = grouped.with_data(adjusted(pathway, fitted, method), covariates)
+        model, latent = fit_model(after, "BH"), after.dag.names[len(bowfree) :]
         found = _found(method, fitted, model, bowfree, pathway.dag.names, latent)
         recovery = {} if found is None else _recovery(found, truth.confounded)
         rows.append({"method": method, **_scores(model, truth.dag), **recovery})
-    if covariance == "valid":
-        rows.append({"method": "bowfree", **_bowfree_error(pathway, parents, bowfree, truth)})
+    if covariance == "valid" and "bowfree" in methods:
+        rows.append({"method": "bowfree", **_bowfree_error(pathway, pathway.dag.parents(), bowfree, truth)})
     return rows
 
 
 def _scores(model: Model, dag: Any) -> dict[str, float]:
+    """The fit, the coefficients' true and stated errors, and the share of their 95% intervals that cover the truth."""
     fitted = model.edges[model.edges["source"].isin(dag)]
     true = [dag.edges[edge]["beta"] for edge in zip(fitted["source"], fitted["target"], strict=True)]
     scores = {name: model.indices[name] for name in ("srmr", "nlog10P", "vcountP")}
+    scores["coverage"] = float(((fitted["beta"] - true).abs() < 1.96 * fitted["se"]).mean())
+    scores["se"] = float(np.sqrt(np.mean(fitted["se"] ** 2)))
     return scores | _error(fitted["beta"].to_numpy(), true)
 
 
@@ -122,7 +148,7 @@ def _error(beta: Floats, true: list[float]) -> dict[str, float]:
 
 
 def _found(
-    method: str, fitted: whiten.Adjustment, model: Model, bowfree: Bools, names: list[str], latent: list[str]
+    method: str, fitted: Adjustment, model: Model, bowfree: Bools, names: list[str], latent: list[str]
 ) -> Bools | None:
     """The pairs that a method takes to be confounded, if it names any."""
     if method in ("cggm", "glpc"):

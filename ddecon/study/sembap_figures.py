@@ -19,7 +19,7 @@ _FIGURES = (
 
 def draw_figures(means: pd.DataFrame, folder: Path) -> None:
     """A panel for each graph and sample size, with a bar for each method and a dash at the published mean."""
-    colours = dict(zip(means["method"].unique(), colormaps["tab10"](np.arange(10)), strict=False))
+    colours = dict(zip(means["method"].unique(), [*colormaps["tab10"](np.arange(10)), "black"], strict=False))
     for name, column, covariance, label in _FIGURES:
         table = means[(means["covariance"] == covariance) & means[column].notna()]
         panels, methods = table.groupby(["graph", "n"], sort=False), table["method"].unique()

@@ -112,13 +112,13 @@ def test_a_complete_dag_has_no_tests():
 
 def test_batches_chunks_and_a_cluster_change_nothing(monkeypatch, request):
     y, dag = simulated(30)
-    whole, bap = ddecon.dsep(y, dag), ddecon.sembap(y, dag)
+    whole, bap = ddecon.dsep(y, dag), ddecon.sembap(y, dag, "cggm")
     monkeypatch.setattr(module, "_BATCH_COST", 1e4)
     monkeypatch.setattr(moments, "_BLOCK_VALUES", 1500)
     pd.testing.assert_frame_equal(ddecon.dsep(y.chunk(feature=7, sample=50), dag), whole)
     client = request.getfixturevalue("client")
     pd.testing.assert_frame_equal(ddecon.dsep(y, dag), whole)
-    np.testing.assert_allclose(ddecon.sembap(y, dag).data, bap.data, atol=1e-9)
+    np.testing.assert_allclose(ddecon.sembap(y, dag, "cggm").data, bap.data, atol=1e-9)
     prefixes = set(client.cluster.scheduler.task_prefixes)
     assert {"correlate", "test", "adjust"} <= prefixes
 

@@ -13,6 +13,7 @@ import ddecon
 from ddecon.engine.context import using
 from ddecon.engine.source import InMemory, as_dask
 from ddecon.network.pathway import load_pathway
+from ddecon.options.pathway import DsepOptions
 from tests.network.helpers import digraph, frame, matrix, noise, simulated
 
 COMMANDS = [ddecon.dsep, ddecon.sembap, ddecon.sem]
@@ -38,7 +39,7 @@ def test_every_dropped_node_and_edge_is_reported(caplog):
 def test_each_cut_edge_is_the_weakest_of_a_cycle(seed, size):
     graph = nx.relabel_nodes(nx.gnm_random_graph(size, 3 * size, seed, directed=True), str)
     data = noise(graph, seed=seed)
-    dag = load_pathway(matrix(data), graph).dag
+    dag = load_pathway(matrix(data), graph, DsepOptions(graph)).dag
     kept, strength = dag.to_networkx(), data.corr().abs()
     assert nx.is_directed_acyclic_graph(kept)
     assert {*kept.edges, *(edge[:2] for edge in dag.edits.edges)} == set(graph.edges)
@@ -101,8 +102,8 @@ def test_what_is_no_pathway(graph, words):
 @pytest.mark.parametrize("code", [np.nan, -9])
 def test_samples_with_no_group_are_left_out(code, caplog):
     y, dag = simulated()
-    gappy = y.assign_coords(group=y.group.where(np.arange(200) % 50 > 0, code))
-    model = ddecon.sem(gappy, dag, "group", missing="-9")
+    incomplete = y.assign_coords(group=y.group.where(np.arange(200) % 50 > 0, code))
+    model = ddecon.sem(incomplete, dag, "group", missing="-9")
     pd.testing.assert_frame_equal(model.nodes, ddecon.sem(y[:, np.arange(200) % 50 > 0], dag, "group").nodes)
     assert "Left out 4 samples" in caplog.text
 
@@ -111,7 +112,7 @@ def test_samples_with_no_group_are_left_out(code, caplog):
     ("values", "options", "words"),
     [
         ([0, 1, -9] * 20, {}, "--missing"),
-        (list("xyz") * 20, {}, "two levels, and has 3"),
+        (np.arange(60.0) ** 2, {"case": 1}, "is a number"),
         ([0] * 59 + [1], {}, "at least two samples"),
         ([0, 1] * 30, {"case": "ill"}, "no 'ill'"),
         ([0, 1] * 30, {"group": "sex"}, "no covariate 'sex'.*'g'"),
@@ -157,7 +158,7 @@ def test_only_the_graphs_rows_are_read(transform):
 
     values = as_dask(Watched(np.random.default_rng(0).normal(8, 1, (3000, 20))))
     graph = nx.DiGraph([(700, 701), (701, 2500)])
-    ddecon.sembap(xr.DataArray(values, dims=("feature", "sample")), graph, transform=transform)
+    ddecon.sembap(xr.DataArray(values, dims=("feature", "sample")), graph, hidden=0, transform=transform)
     assert sorted(read) == [700, 701, 2500]
 
 

@@ -117,7 +117,7 @@ def test_intervals_with_the_true_covariances_cover():
 
 def test_covariances_with_more_nodes_than_samples(caplog):
     y, dag = simulated(30, 28, "1LV_all")
-    model = ddecon.sem(y, dag, "group", bowfree=ddecon.sembap(y, dag).bowfree)
+    model = ddecon.sem(y, dag, "group", bowfree=ddecon.sembap(y, dag, "cggm").bowfree)
     assert model.summary["shrinkage"] > 0
     assert model.edges.beta.notna().all()
     assert model.edges.difference_pvalue.isna().all()

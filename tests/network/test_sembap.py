@@ -25,7 +25,7 @@ def test_units_and_order_change_nothing(method, group):
 @pytest.mark.parametrize(("nodes", "samples"), [(16, 200), (60, 50)])
 def test_cggm_is_the_likelihoods_maximum(nodes, samples):
     y, dag = simulated(nodes, samples, "1LV_all")
-    bap = ddecon.sembap(y, dag)
+    bap = ddecon.sembap(y, dag, "cggm")
     omega, x, amount = bap.precision.to_numpy(), frame(bap.before), bap.summary["shrinkage"]
     edges = nx.to_numpy_array(nx.compose(nx.empty_graph(dag), bap.bowfree), weight=None) + np.eye(nodes) > 0
     s = (1 - amount) * x.corr().to_numpy() + amount * np.eye(nodes)
@@ -38,7 +38,7 @@ def test_cggm_is_the_likelihoods_maximum(nodes, samples):
 
 def test_a_sparse_graph_needs_no_shrinkage_with_more_nodes_than_samples():
     data = noise([f"n{i}" for i in range(50)], 40).T.rolling(2, min_periods=1).sum().T
-    bap = ddecon.sembap(matrix(data), nx.empty_graph(data.columns, nx.DiGraph), alpha=0.3)
+    bap = ddecon.sembap(matrix(data), nx.empty_graph(data.columns, nx.DiGraph), "cggm", alpha=0.3)
     assert bap.summary["largest_component"] > 40
     assert (bap.summary["shrinkage"], bap.summary["converged"]) == (0, True)
 
@@ -57,7 +57,7 @@ def test_awkward_data(method, kind):
     assert 0 < ddecon.sem(bap.data, bap.dag, "group").indices["srmr"] < 0.5
 
 
-@pytest.mark.parametrize("method", ["cggm", "glpc", "pc", "pcss"])
+@pytest.mark.parametrize("method", ["joint", "cggm", "glpc", "pc", "pcss"])
 def test_nothing_found_gives_the_standardised_data(method):
     data = noise("abcdef", 300)
     bap = ddecon.sembap(matrix(7 * data + 3), digraph("ab", "cdef"), method)
@@ -66,7 +66,7 @@ def test_nothing_found_gives_the_standardised_data(method):
     np.testing.assert_allclose(frame(bap.data), (data - data.mean()) / data.std(), atol=1e-12)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [method for method in METHODS if method != "joint"])
 def test_a_group_gets_one_map_that_its_shift_does_not_move(method):
     y, dag = simulated()
     shifted = y + 3 * y.group * (y.feature == "g5")
@@ -81,7 +81,7 @@ def test_a_group_gets_one_map_that_its_shift_does_not_move(method):
     assert ddecon.sem(bap.data, bap.dag, "group").nodes.set_index("node").padj["g5"] < 1e-6
 
 
-@pytest.mark.parametrize("method", ["cggm", "glpc", "pc"])
+@pytest.mark.parametrize("method", ["joint", "cggm", "glpc", "pc"])
 def test_node_tests_keep_their_level(method):
     """With 40 nodes and 80 samples, de-correlation alone would reject nearly twice as many."""
     rejected = []
@@ -123,12 +123,12 @@ def test_glasso_never_joins_the_ends_of_an_edge():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"method": "svd"}, "Choose one of: cggm"),
+        ({"method": "svd"}, "Choose one of: joint"),
         ({"alpha": 5}, "alpha"),
-        ({"n_factors": 2}, "cggm has no use"),
+        ({"method": "cggm", "n_factors": 2}, "cggm has no use"),
         ({"method": "pc", "n_factors": 1.5}, "whole number"),
         ({"method": "pcss", "n_factors": 16}, "The most is 15"),
-        ({"method": "glasso", "penalty": 0}, "above 0"),
+        ({"method": "glasso", "penalty": 0}, "greater than 0"),
     ],
 )
 def test_bad_options(options, words):

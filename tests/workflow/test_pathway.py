@@ -46,7 +46,7 @@ def run(words):
 GIVEN = "matrix.csv --graph graph.csv --samples samples.csv --group group"
 
 
-@pytest.mark.parametrize("method", ["cggm", "glasso", "glpc", "trim"])
+@pytest.mark.parametrize("method", ["joint", "cggm", "glasso", "glpc", "trim"])
 def test_sembap_equals_python_and_reopens(inputs, method):
     said = run(f"sembap {GIVEN} --method {method} --out out")
     bap, saved = ddecon.sembap(*inputs, method, group="group"), open_pathway("out")
@@ -66,7 +66,7 @@ def test_sembap_equals_python_and_reopens(inputs, method):
 
 
 def test_the_files_that_people_open(inputs, tmp_path):
-    run(f"sembap {GIVEN} --out out")
+    run(f"sembap {GIVEN} --method cggm --out out")
     saved, drawn = open_pathway("out"), nx.read_graphml("out/pathway.graphml")
     kinds = pd.Series(nx.get_edge_attributes(drawn, "interaction").values()).value_counts()
     assert kinds.to_dict() == {"regulates": saved.dag.number_of_edges(), "bow-free": len(saved.bowfree)}
@@ -127,7 +127,7 @@ def test_large_tables_go_to_parquet(inputs, monkeypatch, tmp_path):
 def test_sem_takes_the_bowfree_edges_of_dsep(inputs, source):
     run(f"dsep {GIVEN} --out tests")
     run(f"sem {GIVEN} --bowfree {source} --out out")
-    expected = ddecon.sem(*inputs, "group", bowfree=ddecon.sembap(*inputs, group="group").bowfree)
+    expected = ddecon.sem(*inputs, "group", bowfree=ddecon.sembap(*inputs, "cggm", group="group").bowfree)
     saved = open_pathway("out")
     pd.testing.assert_frame_equal(saved.model.edges, expected.edges)
     assert saved.model.indices["srmr"] < saved.unadjusted.indices["srmr"]
@@ -152,7 +152,7 @@ def test_what_is_no_output_folder(inputs):
 def test_the_demos_inputs_give_its_results(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with open_run("demo", Settings(out="demo", report=False)) as demo:
-        assert "share a hidden factor" in demo_pathway(demo)
+        assert "miss the simulation" in demo_pathway(demo)
     run("sembap @matrix.tsv --graph @graph.tsv --samples @samples.tsv --group group -o out".replace("@", "demo/input/"))
     assert open_pathway("out").model.indices == pytest.approx(open_pathway("demo").model.indices, rel=1e-5)
 
