@@ -12,24 +12,12 @@ WORKS = {
     "Biometrics 31, 987–992.",
     "Buja and Eyuboglu 1992": "Buja A, Eyuboglu N (1992). Remarks on parallel analysis. Multivar Behav Res "
     "27, 509–540.",
-    "Ćevid et al. 2020": "Ćevid D, Bühlmann P, Meinshausen N (2020). Spectral deconfounding via perturbed "
-    "sparse linear models. J Mach Learn Res 21(232), 1–41.",
-    "Chandrasekaran et al. 2012": "Chandrasekaran V, Parrilo PA, Willsky AS (2012). Latent variable "
-    "graphical model selection via convex optimization. Ann Stat 40, 1935–1967.",
-    "Chernozhukov et al. 2017": "Chernozhukov V, Hansen C, Liao Y (2017). A lava attack on the recovery of "
-    "sums of dense and sparse signals. Ann Stat 45, 39–76.",
     "Dobriban and Owen 2019": "Dobriban E, Owen AB (2019). Deterministic parallel analysis: an improved "
     "method for selecting factors and principal components. J R Stat Soc B 81, 163–183.",
     "Drton et al. 2009": "Drton M, Eichler M, Richardson TS (2009). Computing maximum likelihood estimates "
     "in recursive linear models with correlated errors. J Mach Learn Res 10, 2329–2348.",
-    "Friedman et al. 2008": "Friedman J, Hastie T, Tibshirani R (2008). Sparse inverse covariance estimation "
-    "with the graphical lasso. Biostatistics 9, 432–441.",
-    "Grassi and Tarantino 2024": "Grassi M, Tarantino B (2024). SEMbap: bow-free covariance search and data "
-    "de-correlation. PLoS Comput Biol 20, e1012448.",
     "Hu and Bentler 1999": "Hu L, Bentler PM (1999). Cutoff criteria for fit indexes in covariance structure "
     "analysis: conventional criteria versus new alternatives. Struct Equ Modeling 6, 1–55.",
-    "Jiang et al. 2013": "Jiang B, Ding C, Luo B, Tang J (2013). Graph-Laplacian PCA: closed-form solution "
-    "and robustness. IEEE Conference on Computer Vision and Pattern Recognition, 3492–3498.",
     "Law et al. 2014": "Law CW, Chen Y, Shi W, Smyth GK (2014). voom: precision weights unlock linear model "
     "analysis tools for RNA-seq read counts. Genome Biol 15, R29.",
     "Leek 2011": "Leek JT (2011). Asymptotic conditional singular value decomposition for high-dimensional "

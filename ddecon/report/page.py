@@ -41,7 +41,9 @@ class Table:
         for name, heading in headings.items():
             values = frame[name]
             if values.dtype.kind == "f":
-                columns[heading] = list(map(probability if name.endswith(("pvalue", "padj")) else number, values))
+                columns[heading] = list(map(probability if "pvalue" in name or "padj" in name else number, values))
+            elif values.dtype.kind in "iu" and columns:  # in the first column they are IDs
+                columns[heading] = [f"{value:,}" for value in values]
             else:
                 columns[heading], names = ["" if pd.isna(v) else shortened(v, 40) for v in values], names + 1
         return cls(columns, caption, names)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
 import xarray as xr
 
 from ddecon.engine.blas import blas_threads
@@ -24,7 +25,7 @@ def make_report(result: Any, y: xr.DataArray | None = None) -> "Report":
     Parameters
     ----------
     result
-        What `fit`, `sembap`, `sem` or `open_result` returned.
+        What `fit`, `sembap`, `sem`, `scan` or `open_result` returned.
     y : xarray.DataArray, optional
         For a fit, its matrix. The samples' components, outliers and hits against the count need it.
 
@@ -46,6 +47,10 @@ def make_report(result: Any, y: xr.DataArray | None = None) -> "Report":
             from ddecon.report.fit.sections import fit_report
 
             return fit_report(result, y, _versions(result))
+        if isinstance(result, pd.DataFrame) and result.attrs.get("analysis") == "scan":
+            from ddecon.report.pathway.scan import scan_report
+
+            return scan_report(result, versions())
         from ddecon.network.results import as_results
         from ddecon.report.pathway.sections import pathway_report
 
@@ -61,7 +66,7 @@ def write_report(run: Run, result: Any, y: xr.DataArray | None = None) -> None:
             report = replace(make_report(result, y), notes=run.notes, provenance=_provenance(run.record))
             run.write_text("report.html", report.html())
         for line in report.attention:
-            if line not in run.record["results"].get("attention", [line]):  # the summary has the others
+            if line not in run.record["results"].get("attention", []):  # the summary has the others
                 log.warning(line)
     except Exception as error:
         log.warning(f"The results are complete, but report.html could not be made: {error!r}.")

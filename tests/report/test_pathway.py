@@ -5,11 +5,13 @@ from itertools import pairwise
 import networkx as nx
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ddecon
-from ddecon.network.sembap import METHODS
+from ddecon.network.scan import scan
+from ddecon.options.pathway_methods import METHODS
 from ddecon.report.pathway.layout import layered
 from ddecon.simulate.pathway import random_dag
 from tests.network.helpers import simulated
@@ -36,7 +38,7 @@ def test_layers_follow_the_edges_and_nothing_shares_a_place(size, seed, loose):
 def test_a_small_pathway_is_drawn_whole_with_its_perturbed_nodes():
     y, dag = simulated(effect=2)
     dag.add_edges_from([("g1", "absent"), ("g3", "g3")])
-    bap = ddecon.sembap(y, dag, group="group")
+    bap = ddecon.sembap(y, dag, group="group", method="cggm")
     model, report = ddecon.sem(bap.data, bap.dag, "group"), ddecon.make_report(bap)
     chart, text = charts(report)["The pathway"], sound(report).text
     drawn = {label.split()[0]: label for label in labels(chart)}
@@ -61,7 +63,7 @@ def test_every_method(method):
 
 
 def test_a_large_pathway_gets_a_summary():
-    report = ddecon.make_report(ddecon.sembap(*simulated(150, 100), group="group"))
+    report = ddecon.make_report(ddecon.sembap(*simulated(150, 100), group="group", method="cggm"))
     assert len(labels(charts(report)["The strongest part of the pathway"])) <= 32
     assert len(charts(report)["Before"].get_xticklabels()) == 28
     assert "too large to draw" in sound(report).text
@@ -98,3 +100,61 @@ def test_names_stay_text_in_reports_and_notebooks():
         assert not shown.tags & {"img", "script"}
         assert "table" in shown.tags
     assert MARKUP in Page(model._repr_html_()).text
+
+
+@pytest.fixture(scope="module")
+def chains():
+    """Thirty chains of ten features, which have symbols. The group shifts the nodes of chain 7."""
+    values = np.random.default_rng(0).normal(size=(300, 90))
+    values[70:80, 45:] += 1.2
+    covariates = {
+        "ill": np.arange(90) // 45,
+        "stage": np.array(list("abc"), object).repeat(30),
+        "dose": np.arange(90.0),
+    }
+    coords = {name: ("sample", column) for name, column in covariates.items()}
+    coords |= {"feature": [f"id{i}" for i in range(300)], "symbol": ("feature", [f"GENE{i}" for i in range(300)])}
+    graphs = {f"{MARKUP}{MATHS}{i}": nx.path_graph(coords["feature"][10 * i :][:10], nx.DiGraph) for i in range(30)}
+    return xr.DataArray(values, coords, ("feature", "sample")), graphs
+
+
+def test_a_scan_ranks_the_pathways_and_draws_the_top_ones(chains):
+    y, graphs = chains
+    table = scan(y, graphs | {"absent": nx.DiGraph([("a", "b")])}, group="ill")
+    report = ddecon.make_report(table)
+    drawn, page = charts(report), sound(report)
+    assert f"At the top: {MARKUP}{MATHS}7." in repr(report)
+    assert "left out 1 pathway (fewer than two" in repr(report)
+    assert [section.title for section in report.sections[1:]] == list(table["pathway"][:6])
+    assert tuple(mark(drawn["The leading pathways"], "Pathway, activated").get_xydata()[0]) == (
+        table["statistic"][0],
+        0,
+    )
+    assert {label.split()[0] for label in labels(drawn["The pathway"])} == {f"GENE{i}" for i in range(70, 80)}
+    assert "are more perturbed than random" in report.sections[1].parts[0]
+    assert "not clearly more perturbed" in report.sections[2].parts[0]
+    assert not page.tags & {"img", "script"}
+
+
+@pytest.mark.parametrize(
+    ("group", "words"), [("ill", "ill = 1 against 0"), ("stage", "all levels"), ("dose", "per unit")]
+)
+def test_one_pathway_has_symbols_and_baselines_for_any_kind_of_group(chains, group, words):
+    y, graphs = chains
+    report = ddecon.make_report(ddecon.sembap(y, list(graphs.values())[7], group=group))
+    page = sound(report)
+    assert "are more perturbed than random features" in repr(report)
+    assert "dense factors" in report.methods
+    assert words in page.text
+    assert "GENE70" in page.texts
+    assert "id70" not in page.texts
+
+
+def test_total_effects_get_a_table(chains):
+    y, graphs = chains
+    model = ddecon.sem(y, next(iter(graphs.values())), "ill", adjust="dose", between=["id0", "id2"])
+    report = ddecon.make_report(model)
+    table = next(section for section in report.sections if section.title.startswith("Total")).parts[0]
+    assert table.columns["To"] == ["GENE2"] * 3
+    assert float(table.columns["Effect"][0].replace("−", "-")) == pytest.approx(model.effects["effect"][0], rel=0.01)
+    assert "adjusted for dose" in report.methods

@@ -9,13 +9,13 @@ import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.errors import InputError, check_choice
+from ddecon.io.id_maps import symbol_column
 from ddecon.kernels.multitest import ALPHA, inflation
 from ddecon.prepare.matrix import feature_table
 from ddecon.report.fit.covariates import references
 from ddecon.report.words import level_name
 
 _UNITS = {"log2": "log₂ units", "logcpm": "log₂ CPM", "logit": "M-values", "rank-normal": "SDs"}
-_SYMBOL = r"(hgnc.?|gene.?)?symbols?|gene.?names?"
 _SMALLEST = 1e-300
 
 
@@ -112,7 +112,7 @@ def hits_of(fit: xr.Dataset) -> int:
 def feature_names(fit: xr.Dataset, rows: Ints) -> list[str]:
     """Gene symbols where the annotations have them, and otherwise IDs."""
     table = feature_table(fit[["n"]].isel(feature=rows))
-    column = next((name for name in table if re.fullmatch(_SYMBOL, name, re.IGNORECASE)), None)
+    column = symbol_column(table)
     symbols = [None] * len(rows) if column is None else table[column]
     return [s if isinstance(s, str) and s.strip() else str(name) for name, s in zip(table.index, symbols, strict=True)]
 

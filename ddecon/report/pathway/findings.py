@@ -63,7 +63,7 @@ def adjustment(facts: Mapping[str, Any]) -> Iterator[str]:
 def comparison(facts: Mapping[str, Any]) -> str:
     """What a node's shift is, such as `tumour = 1 against 0`."""
     if facts.get("case") is None:
-        return f"for each unit of {facts['group']}"
+        return f"{facts['group']}, per unit"
     return f"{facts['group']} = {facts['case']} against {facts['control']}"
 
 
@@ -126,20 +126,20 @@ def baseline(results: PathwayResults) -> Iterator[str]:
     row = results.baseline
     if not row:
         return
-    if np.isfinite(row.get("pvalue_relative", np.nan)):
-        verdict = "more" if row["pvalue_relative"] < 0.05 else "not clearly more"
+    kind, word = ("padj", "adjusted p") if "padj" in row else ("pvalue", "p")  # a scan adjusts over its pathways
+    relative, direction, fit = (row.get(f"{kind}_{test}", np.nan) for test in ("relative", "direction", "fit"))
+    if np.isfinite(relative):
         yield (
-            f"Its nodes are {verdict} perturbed than random features in their places (mean χ² "
-            f"{number(row['statistic'])} against {number(row['statistic_random'])}; p is "
-            f"{probability(row['pvalue_relative'])})."
+            f"Its nodes are {'' if relative < 0.05 else 'not clearly '}more perturbed than random features in their "
+            f"places (mean χ² {number(row['statistic'])} against {number(row['statistic_random'])}; {word} is "
+            f"{probability(relative)})."
         )
-    if row.get("direction") in ("activated", "inhibited"):
-        yield f"By the signs of its edges it is {row['direction']} (p is {probability(row['pvalue_direction'])})."
-    if np.isfinite(row.get("pvalue_fit", np.nan)):
-        verdict = "better" if row["pvalue_fit"] < 0.05 else "no better"
+    if direction < 0.05 and row["direction"] != "unclear":
+        yield f"By the signs of its edges it is {row['direction']} ({word} is {probability(direction)})."
+    if np.isfinite(fit):
         yield (
-            f"The graph alone fits its own features {verdict} than random ones (SRMR {row['srmr']:.3f} against "
-            f"{row['srmr_random']:.3f}; p is {probability(row['pvalue_fit'])})."
+            f"The graph alone {'fits' if fit < 0.05 else 'does not clearly fit'} its own features better than "
+            f"random ones (SRMR {row['srmr']:.3f} against {row['srmr_random']:.3f}; {word} is {probability(fit)})."
         )
 
 

@@ -17,7 +17,7 @@ from ddecon.report.words import shortened
 
 #: The most nodes and edges of a pathway that is drawn whole, and of the part that stands for a larger one.
 _WHOLE, _PART = (45, 70), (32, 40)
-MOST_BOWFREE = 15
+_MOST_BOWFREE = 15
 #: In points: the width to fill, the least and most between layers, half a node's height, and an arrowhead.
 _WIDTH, _GAPS, _HALF_HEIGHT, _HEAD = 675, (30, 98), 7.5, 5
 _STEPS = np.linspace(0, 1, 13)
@@ -26,6 +26,18 @@ _STEPS = np.linspace(0, 1, 13)
 def is_small(results: PathwayResults) -> bool:
     """Whether the pathway can be read if it is drawn whole."""
     return len(results.nodes) <= _WHOLE[0] and len(results.edges) <= _WHOLE[1]
+
+
+def caption(results: PathwayResults) -> str:
+    """How to read the drawing."""
+    text = "Causes are on the left of their effects."
+    if results.model:
+        text += " An edge is significant if its adjusted p-value is below 0.05."
+    if "t" in results.nodes:
+        text += " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction too."
+    if len(results.bowfree) > (_MOST_BOWFREE if is_small(results) else 0):
+        text += f" Of {len(results.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
+    return text
 
 
 def drawn_part(results: PathwayResults) -> tuple[pd.Index, pd.DataFrame]:
@@ -52,7 +64,7 @@ def pathway(results: PathwayResults, ax: Axes) -> Size:
     paths = [
         _route([(*sides[layout.layer[place]], layout.height[place]) for place in route]) for route in layout.routes
     ]
-    pairs = results.strongest(MOST_BOWFREE, names)
+    pairs = results.strongest(_MOST_BOWFREE, names)
     bows = [_bow(nodes.loc[[a, b]]) for a, b in zip(pairs["a"], pairs["b"], strict=True)]
     if bows:
         ax.plot(*_one_line(bows), color=PURPLE, linewidth=0.8, linestyle="--", label="Bow-free edge")

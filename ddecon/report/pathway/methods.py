@@ -1,27 +1,16 @@
-"""The methods paragraph for a pathway."""
+"""The methods paragraph for a pathway, and for a scan of many."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import pandas as pd
+
 from ddecon.network.results import PathwayResults
+from ddecon.options.pathway_methods import METHODS
 from ddecon.report.citations import transform_sentence
 from ddecon.report.pathway.findings import allowed_for, comparison
 from ddecon.report.words import counted
 
-_METHODS = {
-    "cggm": "de-correlating the data with the precision matrix of a Gaussian graphical model constrained to "
-    "the bow-free edges",
-    "glasso": "de-correlating the data with a precision matrix from the graphical lasso (Friedman et al. "
-    "2008; penalty {penalty:.3g})",
-    "glpc": "adding {latent} from graph-Laplacian principal component analysis (Jiang et al. 2013) as "
-    "parents of every node",
-    "pc": "adding {latent}, the leading principal components, as parents of every node",
-    "pcss": "removing the leading principal components ({factors})",
-    "trim": "trimming the singular values at their median (Ćevid et al. 2020)",
-    "lava": "damping the singular values by the lava transform (Chernozhukov et al. 2017)",
-    "lrps": "removing the low-rank part of a sparse plus low-rank precision matrix (Chandrasekaran et al. "
-    "2012; penalty {penalty:.3g})",
-}
 _CORRECTIONS = {
     "BH": "adjusted for the false discovery rate (Benjamini and Hochberg 1995)",
     "BY": "adjusted by the Benjamini–Yekutieli method",
@@ -45,15 +34,17 @@ def sentences(results: PathwayResults) -> Iterator[str]:
         null = f" against a tolerance of {facts['tolerance']:g}" if facts.get("tolerance") else ""
         level = f" at a level of {facts['alpha']:g}" if "alpha" in facts else ""
         given = f"at most {facts['cmax']:,} parents" if facts["skipped"] else "their parents"
+        after = " and the factors" if facts.get("method") == "joint" else ""
         yield (
             f"The partial correlations of {counted(facts['tested'], 'pair')} of non-adjacent nodes, given "
-            f"{given}, were tested{null} (d-separation; Shipley 2000), which gave "
+            f"{given}{after}, were tested{null} (d-separation; Shipley 2000), which gave "
             f"{counted(len(results.bowfree), 'bow-free edge')}{level}."
         )
     if results.bap:
-        how = _METHODS[facts["method"]].format(**facts, latent=counted(facts.get("factors", 0), "latent variable"))
+        latent = counted(facts.get("factors", 0), "latent variable")
+        how = METHODS[facts["method"]].paragraph.format(**facts, latent=latent)
         within = f" The adjustment was estimated within the levels of {facts['group']}." if facts["group"] else ""
-        yield f"Hidden confounding was allowed for as in SEMbap (Grassi and Tarantino 2024), by {how}.{within}"
+        yield f"Hidden confounding was allowed for {how}.{within}"
     if facts.get("shrinkage"):
         yield f"The correlation matrix was shrunk by {facts['shrinkage']:.2g} (Schäfer and Strimmer 2005)."
     if model:
@@ -64,19 +55,35 @@ def sentences(results: PathwayResults) -> Iterator[str]:
             else "by regressing each node on its parents"
         )
         yield (
-            "A linear path model was fitted to the standardised data of "
+            f"A linear path model was fitted to the {'adjusted' if results.bap else 'standardised'} data of "
             f"{counted(facts['samples'], 'sample')} {how}, and judged by SRMR and RMSEA (Hu and Bentler "
             "1999)."
         )
     if model and "vcountP" in model.indices:
         yield (
-            f"The variable {facts['group']} ({comparison(facts)}) was a parent of "
+            f"The group ({comparison(facts)}) was a parent of "
             "every node, and the nodes' tests were combined by Brown's method (Brown 1975)."
         )
     if results.baseline:
         yield _random_features(results.baseline["draws"])
     if "correction" in facts:
         yield f"P-values were {_CORRECTIONS[facts['correction']]}."
+
+
+def scan_sentences(table: pd.DataFrame) -> Iterator[str]:
+    """What a scan did."""
+    facts = table.attrs
+    yield (
+        f"We tested {counted(table['pvalue'].count(), 'pathway')} in {counted(facts['samples'], 'sample')}, each as a "
+        "directed acyclic graph of its measured nodes."
+    )
+    yield from _preparation(facts)
+    yield (
+        f"Each node was regressed on its parents and on the group ({comparison(facts)}), and a pathway's "
+        "statistic was the mean χ² of its nodes' tests of the group."
+    )
+    yield _random_features(facts["draws"])
+    yield f"Over the pathways, p-values were {_CORRECTIONS[facts['correction']]}."
 
 
 def _preparation(facts: Mapping[str, Any]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 
 from ddecon.network.results import PathwayResults
+from ddecon.options.pathway_methods import METHODS
 from ddecon.report.citations import paragraph
 from ddecon.report.page import Content, Panels, Report, Section, Table
 from ddecon.report.pathway import findings, graph, methods, quality
@@ -31,13 +32,14 @@ def pathway_report(results: PathwayResults, versions: Mapping[str, str]) -> Repo
         findings.findings(results),
         findings.attention(results),
         [section for section in sections if section.parts],
-        *paragraph(methods.sentences(results), versions, {}),
+        *paragraph(
+            methods.sentences(results), versions, METHODS[results.facts["method"]].citations if results.bap else {}
+        ),
         findings.details(results.facts),
     )
 
 
 def _pathway(results: PathwayResults) -> Iterator[Content]:
-    caption = "Causes are on the left of their effects."
     whole = graph.is_small(results)
     if not whole:
         ends = "differ most between the groups" if "t" in results.nodes else "have the most bow-free edges"
@@ -47,13 +49,7 @@ def _pathway(results: PathwayResults) -> Iterator[Content]:
             f"between nodes that {ends}. All of it is in the output folder's pathway.graphml, which "
             "Cytoscape opens."
         )
-    if results.model:
-        caption += " An edge is significant if its adjusted p-value is below 0.05."
-    if "t" in results.nodes:
-        caption += " One triangle marks a node that differs at p < 0.05, given its parents; two, after correction too."
-    if len(results.bowfree) > graph.MOST_BOWFREE or (len(results.bowfree) and not whole):
-        caption += f" Of {len(results.bowfree):,} bow-free edges, only the strongest between these nodes are drawn."
-    yield Panels([partial(graph.pathway, results)], caption)
+    yield Panels([partial(graph.pathway, results)], graph.caption(results))
     if results.model and len(results.edges) and not whole:
         columns = {"source": "From", "target": "To", "beta": "Coefficient", **_TESTS, "se": "SE"}
         yield _table(results, _top(results.edges, "t"), columns, "The best-supported edges, on standardised data.")
@@ -120,9 +116,9 @@ def _groups(results: PathwayResults) -> Iterator[Content]:
 
 
 def _effects(results: PathwayResults) -> Iterator[Content]:
-    effects = getattr(results.model, "effects", None)
-    if effects is None or not len(effects):
+    if not results.model or not len(results.model.effects):
         return
+    effects = results.model.effects
     columns = {"source": "From", "target": "To", "group": "Samples", "effect": "Effect", "ci_low": "95% from"}
     columns |= {"ci_high": "to", "pvalue": "P-value"}
     caption = "The change in one node for an SD of another, summed over all paths between them."
