@@ -22,7 +22,6 @@ adjust: true
 sembap:
   graph: pathway.tsv
   group: disease
-  method: cggm
 
 compute:
   cluster: laptop

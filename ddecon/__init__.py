@@ -10,13 +10,16 @@ if TYPE_CHECKING:
     from ddecon.factors.apply import adjust, score
     from ddecon.factors.fit import fit
     from ddecon.factors.sweep import count_factors, sweep
+    from ddecon.factors.tables import annotate, top_table
     from ddecon.io.export import export
     from ddecon.io.graphs import read_graph
     from ddecon.io.ingest import ingest
     from ddecon.io.read import read
     from ddecon.network.dsep import dsep
+    from ddecon.network.scan import scan
     from ddecon.network.sem import sem
     from ddecon.network.sembap import sembap
+    from ddecon.report.fit.summary import describe_factors
     from ddecon.simulate.cohort import simulate_cohort
     from ddecon.simulate.pathway import simulate_pathway
     from ddecon.workflow.reopen import open_result
@@ -27,7 +30,9 @@ __all__ = [
     "InputError",
     "RunError",
     "adjust",
+    "annotate",
     "count_factors",
+    "describe_factors",
     "dsep",
     "export",
     "fit",
@@ -37,12 +42,14 @@ __all__ = [
     "plot",
     "read",
     "read_graph",
+    "scan",
     "score",
     "sem",
     "sembap",
     "simulate_cohort",
     "simulate_pathway",
     "sweep",
+    "top_table",
 ]
 
 _HOMES = {
@@ -54,12 +61,16 @@ _HOMES = {
     "score": "factors.apply",
     "sweep": "factors.sweep",
     "count_factors": "factors.sweep",
+    "describe_factors": "report.fit.summary",
+    "annotate": "factors.tables",
+    "top_table": "factors.tables",
     "adjust": "factors.apply",
     "export": "io.export",
     "fit": "factors.fit",
     "ingest": "io.ingest",
     "read": "io.read",
     "dsep": "network.dsep",
+    "scan": "network.scan",
     "sem": "network.sem",
     "sembap": "network.sembap",
 }

@@ -15,6 +15,7 @@ LAYERS = [
     "cli",
     "study",
     "workflow",
+    "sklearn",
     "plot",
     "report",
     "cluster",

@@ -9,12 +9,26 @@ from ddecon import __version__
 from ddecon.cli.export import export
 from ddecon.cli.fit import adjust, fit, score, sweep
 from ddecon.cli.ingest import ingest
-from ddecon.cli.pathway import dsep, sem, sembap
+from ddecon.cli.pathway import dsep, scan, sem, sembap
 from ddecon.cli.run import keys, run
 from ddecon.cli.simulate import demo, simulate
 from ddecon.cli.study import study
 
-COMMANDS: list[Callable[..., None]] = [demo, fit, sweep, adjust, score, dsep, sembap, sem, ingest, export, run, keys]
+COMMANDS: list[Callable[..., None]] = [
+    demo,
+    fit,
+    sweep,
+    adjust,
+    score,
+    dsep,
+    sembap,
+    sem,
+    scan,
+    ingest,
+    export,
+    run,
+    keys,
+]
 
 # Plain help, since importing Rich to draw it would double the time that it takes.
 app = typer.Typer(

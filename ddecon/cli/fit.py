@@ -4,21 +4,16 @@ from typing import Annotated
 
 from typer import Option, echo
 
-from ddecon.cli.options import Data, Settings, analysis, unreported
+from ddecon.cli.options import Matrices, Settings, analysis, unreported
 from ddecon.options.adjust import AdjustCommandOptions, ScoreOptions
 from ddecon.options.fit import FitOptions, SweepOptions
 from ddecon.options.read import ReadOptions
 
-__all__ = ["Data", "Missing", "Samples", "Transform", "adjust", "fit", "score", "sweep"]
-
-Samples = Annotated[str | None, Option(metavar="TABLE", help="A sample table, matched to the matrix by ID.")]
-Missing = Annotated[str | None, Option(metavar="CODE", help="The code for a missing covariate, such as -9.")]
-Transform = Annotated[str, Option(metavar="T", help="auto, none, log2, logcpm, logit or rank-normal.")]
 Fitted = Annotated[str, Option("--fit", metavar="DIR", help="The output folder of `ddecon fit`.")]
 
 
 @analysis
-def fit(data: Data, options: FitOptions, reading: ReadOptions, settings: Settings) -> None:
+def fit(data: Matrices, options: FitOptions, reading: ReadOptions, settings: Settings) -> None:
     """Test each feature, adjusted for hidden factors.
 
     \b
@@ -38,7 +33,7 @@ def fit(data: Data, options: FitOptions, reading: ReadOptions, settings: Setting
 
 
 @unreported
-def sweep(data: Data, options: SweepOptions, reading: ReadOptions, settings: Settings) -> None:
+def sweep(data: Matrices, options: SweepOptions, reading: ReadOptions, settings: Settings) -> None:
     """Compare the count estimators, and what each count would find.
 
     \b
@@ -54,24 +49,28 @@ def sweep(data: Data, options: SweepOptions, reading: ReadOptions, settings: Set
 
 
 @unreported
-def adjust(data: Data, fit: Fitted, options: AdjustCommandOptions, reading: ReadOptions, settings: Settings) -> None:
-    """Write the matrix with a fit's hidden factors removed, for plots and clustering.
+def adjust(
+    data: Matrices, fit: Fitted, options: AdjustCommandOptions, reading: ReadOptions, settings: Settings
+) -> None:
+    """Write the matrix without a fit's hidden factors and known covariates, for plots, clustering and prediction.
 
     \b
-    Example:
+    Examples:
       ddecon adjust cohort.zarr --fit results --out clean
+      ddecon adjust cohort.zarr --fit results --keep age --equalise plate --out clean
+      ddecon adjust new.tsv.gz --fit results --blind --tsv --out new
     """
     from ddecon.io.store import open_result
     from ddecon.workflow.analysis import open_analysis
-    from ddecon.workflow.fit import run_adjust
+    from ddecon.workflow.fit import run_adjust, what_run_read
 
     with open_analysis("adjust", settings, data, reading, options, fit=fit) as (run, y):
         clean = run_adjust(run, y, open_result(fit), options)
-    echo(f"Wrote {clean.shape[0]:,} features × {clean.shape[1]:,} samples to {settings.out}.")
+    echo(f"{what_run_read(run)}\nWrote {clean.shape[0]:,} features × {clean.shape[1]:,} samples to {settings.out}.")
 
 
 @unreported
-def score(data: Data, fit: Fitted, options: ScoreOptions, reading: ReadOptions, settings: Settings) -> None:
+def score(data: Matrices, fit: Fitted, options: ScoreOptions, reading: ReadOptions, settings: Settings) -> None:
     """Estimate a fit's factors for new samples, without their labels.
 
     \b
@@ -80,8 +79,8 @@ def score(data: Data, fit: Fitted, options: ScoreOptions, reading: ReadOptions, 
     """
     from ddecon.io.store import open_result
     from ddecon.workflow.analysis import open_analysis
-    from ddecon.workflow.fit import run_score
+    from ddecon.workflow.fit import run_score, what_run_read
 
     with open_analysis("score", settings, data, reading, options, fit=fit) as (run, y):
         scores = run_score(run, y, open_result(fit), options)
-    echo(f"Wrote {scores.shape[1]} factors for {scores.shape[0]:,} samples to {settings.out}.")
+    echo(f"{what_run_read(run)}\nWrote {scores.shape[1]} factors for {scores.shape[0]:,} samples to {settings.out}.")

@@ -28,6 +28,9 @@ def ingest(
       ddecon ingest cells.h5ad s3://bucket/cells.zarr --layer counts
     """
     from ddecon.io.ingest import ingest as ingested
+    from ddecon.io.read import read
+    from ddecon.report.inputs import in_words, what_was_read
 
     features, count = ingested(matrices, store, **vars(options))
+    echo("\n".join(in_words(what_was_read(read(store)))))
     echo(f"Wrote {store}: {features:,} features × {count:,} samples.")

@@ -13,14 +13,18 @@ from typer import Argument, Option
 
 from ddecon.cli.progress import progress_bar
 from ddecon.engine.progress import showing
-from ddecon.errors import InputError
+from ddecon.errors import InputError, listed
 from ddecon.options.spec import Field, Options, declared
 from ddecon.workflow.settings import Settings
 
-__all__ = ["Data", "Settings", "analysis", "shared_options", "unreported"]
+__all__ = ["Data", "Matrices", "Settings", "analysis", "shared_options", "unreported"]
 
 Command = Callable[..., None]
 Data = Annotated[str, Argument(help="A matrix file or a store.")]
+Matrices = Annotated[
+    list[str],
+    Argument(metavar="DATA...", help="A matrix file or a store; or several files, a folder or a quoted pattern."),
+]
 
 _OPTIONS: dict[str, Any] = {
     "out": Annotated[str, Option("--out", "-o", metavar="DIR", help="Folder or s3:// URL for the results.")],
@@ -91,6 +95,8 @@ def _flag(field: Field) -> inspect.Parameter:
     text, default = field.help, field.default
     if option.form in ("pairs", "names"):
         kind, text, default = list[str], f"{text} Repeatable.", None
+    elif option.form in ("terms", "file"):
+        kind = list[str]  # so that a repeated flag is seen, and not taken as its last value
     elif kind is bool and default is False:
         flags = [field.flag]
     if field.required:
@@ -112,9 +118,19 @@ def _gathered(spec: type[Options], values: dict[str, Any], settings: Settings) -
             value = _pairs(field, value) if value else None
         elif field.option.form == "names":
             value = ",".join(value) if value else None
+        elif field.option.form == "terms":
+            value = " + ".join(value) if value else None
+        elif field.option.form == "file":
+            value = _one_file(field, value or [None])
         if value is not None or field.required:
             given[field.name] = value
     return spec(**given)
+
+
+def _one_file(field: Field, paths: list[Any]) -> Any:
+    if len(paths) > 1:
+        raise InputError(f"{field.flag} takes one file, and is given {len(paths)} times: {listed(paths)}.")
+    return paths[0]
 
 
 def _pairs(field: Field, texts: list[str]) -> dict[str, str]:

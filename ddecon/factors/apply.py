@@ -1,107 +1,212 @@
-"""Using a fit on a matrix: removing its factors, and scoring new samples on them."""
+"""Using a fit on a matrix: cleaning it, and scoring samples on the factors."""
 
 import logging
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ddecon.arrays import Floats
-from ddecon.engine.blocks import BlockResult, Blocks, map_rows
+from ddecon.arrays import Bools, Floats, Ints
+from ddecon.engine.blas import blas_threads
+from ddecon.engine.blocks import BlockResult, Blocks, map_rows, take_columns
 from ddecon.errors import InputError, listed
-from ddecon.factors.result import check_fit
+from ddecon.factors.frozen import FIT_AGAIN
+from ddecon.factors.matching import Match
+from ddecon.factors.new_covariates import covariates_of
+from ddecon.factors.scores import estimated
+from ddecon.factors.tables import as_fit
 from ddecon.io.labels import oriented
-from ddecon.prepare.matrix import as_matrix, take_samples
-from ddecon.prepare.transform import transformed
+from ddecon.io.paths import Location
+from ddecon.kernels import batches
+from ddecon.options.adjust import AdjustOptions, ScoreOptions
+from ddecon.prepare.matrix import Analysis, sample_table
 
 log = logging.getLogger(__name__)
 
 
-def adjust(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
-    """The matrix with the hidden factors removed, lazy, on the fit's scale and in the dimension order given.
+@Analysis(AdjustOptions)
+def adjust(y: xr.DataArray, fit: xr.Dataset | Location, options: AdjustOptions) -> xr.DataArray:
+    """The matrix without a fit's hidden factors and known covariates, for plots, clustering and prediction.
 
-    Means and the effects of the design stay. It is meant for plots and clustering; tests should use the factors
-    as covariates. Features that were not tested are unchanged. A matrix that shares no sample with the fit is
-    cleaned by its `score`.
+    The effects of the primary variable stay, and so do the factors that the fit takes as part of the response.
+    The matrix may hold any of the fit's features and samples, and new samples, whose factors are estimated.
+    Tests belong in `fit`, since tests on a cleaned matrix are too confident.
+
+    Parameters
+    ----------
+    fit : Dataset or path
+        The result of `ddecon.fit`, or the output folder of `ddecon fit`.
+
+    Returns
+    -------
+    DataArray
+        Lazy, on the scale of the fit's transform. A DataArray keeps the order of its dimensions, and any other
+        matrix comes as features × samples. Features that the fit has no effects for are only transformed.
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(40, 500)
+    >>> fit = ddecon.fit(y, "x", method="dsva", n_factors=2)
+    >>> clean = ddecon.adjust(y, fit)
+    >>> bool(clean.var("sample").mean() < y.var("sample").mean())
+    True
+    >>> ddecon.adjust(y[:50, :3], fit).shape
+    (50, 3)
     """
-    matrix = as_matrix(y)
-    samples = matrix.indexes["sample"]
-    known = samples.isin(fit.indexes["sample"])
-    if known.any() and not known.all():
-        log.warning(f"Left out {(~known).sum()} samples that are not in the fit: {listed(samples[~known])}.")
-        matrix = take_samples(matrix, samples[known])
-    if not known.any():
-        log.warning("No sample is in the fit, so all are taken as new and their factors are estimated.")
-    matrix, aligned = _aligned(matrix, fit)
-    factors = fit["factors"].sel(sample=samples[known]) if known.any() else score(matrix, fit)
-    dtype = np.float32 if matrix.dtype == np.float32 else np.float64
-    loadings = np.nan_to_num(aligned["loadings"].to_numpy().astype(dtype))
-    values = map_rows(matrix.data, _Without(factors.to_numpy().T.astype(dtype)), loadings, dtype=dtype)
-    return oriented(matrix.copy(deep=False, data=values), y.dims)
+    match = Match.of(y, as_fit(fit), need_ids=not options.blind)
+    model = match.model
+    removed = ~model.is_primary & ~model.is_kept_factor
+    for name in options.keep or ():
+        removed &= ~model.columns_of(name, "keep")
+    with blas_threads(1):
+        match = _cleanable(match, removed, options).on_scale(as_new=options.blind)
+        if not model.complete and (removed & model.is_covariate).any():
+            match = replace(match, model=model.completed(match.in_fit_order().data))
+        if options.blind:
+            match = replace(match, model=match.model.for_prediction())
+        if options.equalise:
+            values = _equalised(match, removed, options.equalise)
+        else:
+            values = _without(match, removed, _regressors(match, removed, blind=options.blind))
+    return oriented(match.y.copy(deep=False, data=values), y.dims)
 
 
-def score(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
-    """The factors of new samples, whose labels need not be known, as samples × factors.
+@Analysis(ScoreOptions)
+def score(y: xr.DataArray, fit: xr.Dataset | Location, options: ScoreOptions) -> xr.DataArray:
+    """The hidden factors of samples whose labels need not be known.
 
-    Each sample is regressed on the fit's loadings and effects together, over its observed features, so that its
-    response to the primary variable is not taken for a factor.
+    Each sample is regressed on the fit's loadings and on its effects of the design, over the features that it has,
+    so that its response to the primary variable is not taken for a factor. No other sample bears on the result.
+
+    Parameters
+    ----------
+    fit : Dataset or path
+        The result of `ddecon.fit`, or the output folder of `ddecon fit`.
+
+    Returns
+    -------
+    DataArray
+        Samples × factors, in the units of the fit's `factors`.
+
+    Examples
+    --------
+    >>> import ddecon
+    >>> y = ddecon.simulate_cohort(50, 500)
+    >>> fit = ddecon.fit(y[:, 5:], "x", n_factors=2)
+    >>> ddecon.score(y[:, :5], fit).shape
+    (5, 2)
     """
-    matrix, aligned = _aligned(as_matrix(y), fit)
-    count, primary = fit.sizes["factor"], int(fit["is_primary"].sum())
-    patterns = np.hstack([aligned["loadings"], aligned["beta"][:, :primary]])
-    weight = np.where(np.isfinite(patterns).all(axis=1), aligned["weight"], 0)
-    if np.count_nonzero(weight) <= count + primary:
-        raise InputError(f"The matrix has {np.count_nonzero(weight)} of the fit's features: too few to score it.")
-    # Unit columns keep the normal equations well conditioned, whatever the units of the primary variable.
-    patterns = np.nan_to_num(patterns) * np.sqrt(weight)[:, None]
-    scale = np.linalg.norm(patterns, axis=0).clip(min=1e-300)
-    by_feature = {"patterns": patterns / scale, "root": np.sqrt(weight), "mean": aligned["mean"].to_numpy()}
-    sums, _ = Blocks(matrix.data).map_reduce("scores", _normal_equations, **by_feature)
-    scores = (np.linalg.pinv(sums[:, :, :-1], hermitian=True) @ sums[:, :, -1:])[:, :, 0] / scale
-    scores[~sums.any(axis=(1, 2))] = np.nan
-    coords = {"sample": matrix.indexes["sample"], "factor": fit.indexes["factor"]}
-    return xr.DataArray(scores[:, :count], coords, ("sample", "factor"), "factors")
-
-
-def _aligned(y: xr.DataArray, fit: xr.Dataset) -> tuple[xr.DataArray, xr.Dataset]:
-    """The matrix on the fit's scale, and the fit's values for the matrix's features (NaN where it has none)."""
-    check_fit(fit)
-    wanted, done = fit.attrs["transform"], y.attrs.get("transform", "none")
-    y = transformed(y, wanted) if done == "none" else y
-    features, fitted = y.indexes["feature"], fit.indexes["feature"]
-    own = fit[["loadings", "beta", "weight", "mean"]].reset_coords(drop=True)
-    if features.equals(fitted):
-        return y, own
-    if fitted.has_duplicates:
-        raise InputError(
-            f"The fit has repeated feature IDs ({listed(fitted[fitted.duplicated()].unique())}), so the matrix "
-            "must have the same features in the same order."
+    fit = as_fit(fit)
+    match = Match.of(y, fit, need_ids=False)
+    if match.features_lacking:
+        log.warning(
+            f"The matrix lacks {match.features_lacking:,} of the fit's features. The scores rest on the others."
         )
-    rows = fitted.get_indexer(features)
-    if (rows < 0).all():
-        raise InputError(f"The matrix ({listed(features, 3)}) and the fit ({listed(fitted, 3)}) share no feature.")
-    if (rows < 0).any():
-        log.warning(f"{(rows < 0).sum():,} features are not in the fit, such as {listed(features[rows < 0], 3)}.")
-    return y, own.isel(feature=rows).where(xr.DataArray(rows >= 0, dims="feature"))
+    with blas_threads(1):
+        match = match.on_scale(as_new=True)
+        scores = estimated(match.y.data, match.model, np.ones(len(match.model.terms), bool))
+    coords = {"sample": match.y.indexes["sample"], "factor": fit.indexes["factor"]}
+    return xr.DataArray(scores[:, match.model.is_factor], coords, ("sample", "factor"), "factors")
 
 
-class _Without:
-    def __init__(self, factors: Floats) -> None:
-        self.factors = factors
+def _cleanable(match: Match, removed: Bools, options: AdjustOptions) -> Match:
+    """The samples whose result depends on nothing that the matrix or the fit lacks."""
+    if not match.model.complete and (removed & match.model.is_covariate).any():
+        reason = FIT_AGAIN
+        if "sigma" in match.fit.data_vars:
+            reason = (
+                "the fit has too many levels to have kept their effects. Give all its samples and select from the "
+                "result, or name its covariates in --keep"
+            )
+        match = match.without_new(reason)
+        if not match.has_all_samples:
+            raise InputError(f"The matrix has only some of the fit's samples, and {reason}.")
+    if options.equalise:
+        match = match.without_new("variances are equalised among the fit's own samples")
+        if match.features_lacking or not match.has_all_samples:
+            raise InputError(
+                "Equalising variances pools all the fit's features and samples, and the matrix has only some. "
+                "Give the whole matrix, and select from the result."
+            )
+    if match.features_lacking and not options.partial and (removed.any() or match.fit.attrs["transform"] == "logcpm"):
+        reason = (
+            f"the matrix lacks {match.features_lacking:,} of the fit's features, from which their factors would be "
+            "estimated. Clean the whole matrix and select from the result, or use --partial (partial=True) if those "
+            "features were not measured"
+        )
+        if options.blind:
+            raise InputError(f"Blind cleaning takes every sample as new, and {reason}.")
+        match = match.without_new(reason)
+    return match
 
-    def __call__(self, block: Floats, loadings: Floats) -> Floats:
-        removed = loadings @ self.factors
-        return np.subtract(block, removed, out=removed)
+
+def _regressors(match: Match, removed: Bools, *, blind: bool) -> Floats:
+    """Samples × regressors: the fit's own for its samples, and estimates for the others."""
+    model, values = match.model, match.y.data
+    regressors = model.regressors[match.columns]
+    new = np.flatnonzero((match.columns < 0) | blind)
+    if not len(new) or not removed.any():
+        return regressors
+    if len(new) < len(regressors):
+        values = take_columns(values, new)
+    if blind:
+        regressors[new] = estimated(values, model, ~model.is_primary)
+    else:
+        samples = sample_table(match.y).iloc[new]
+        log.warning(
+            f"{len(new):,} samples are not in the fit, so their factors are estimated: {listed(samples.index)}."
+        )
+        known = covariates_of(samples, match.fit, model)
+        regressors[new] = estimated(values, model, np.ones(len(removed), bool), known)
+    if (failed := np.isnan(regressors).any(axis=1)).any():
+        log.warning(f"Too few values to be cleaned, and so all missing: {listed(match.y.indexes['sample'][failed])}.")
+    return regressors
 
 
-def _normal_equations(block: Floats, patterns: Floats, root: Floats, mean: Floats) -> BlockResult:
-    """For each sample, [PᵀP, Pᵀy] over the features that it has."""
-    used = root > 0
-    patterns, values = patterns[used], (block[used] - mean[used, None]) * root[used, None]
-    absent = ~np.isfinite(values)
-    values[absent] = 0
-    sums = np.empty((block.shape[1], patterns.shape[1], patterns.shape[1] + 1))
-    sums[:, :, :-1], sums[:, :, -1] = patterns.T @ patterns, values.T @ patterns
-    for sample in np.flatnonzero(absent.any(axis=0)):
-        present = patterns[~absent[:, sample]]
-        sums[sample, :, :-1] = present.T @ present
-    return sums, {}
+def _without(match: Match, removed: Bools, regressors: Floats) -> Any:
+    dtype = _float_type(match.y)
+    model = match.model.without_factors(match.model.is_factor & ~removed)
+    effects = np.nan_to_num(model.effects[:, removed]).astype(dtype)
+    offsets = (regressors - match.model.origin())[:, removed].T.astype(dtype)
+    return map_rows(match.y.data, partial(_subtract, regressors=offsets), effects, dtype=dtype)
+
+
+def _subtract(block: Floats, effects: Floats, regressors: Floats) -> Floats:
+    fitted = effects @ regressors
+    return np.subtract(block, fitted, out=fitted)
+
+
+def _equalised(match: Match, removed: Bools, name: str) -> Any:
+    """One pass for the priors. Each block then finds its own features' shifts and scales."""
+    model = match.model.without_factors(match.model.is_factor & ~removed)
+    is_batch = model.columns_of(name, "equalise") & model.is_covariate
+    levels = model.levels(is_batch) if is_batch.any() else None
+    if levels is None or not removed[is_batch].all():
+        raise InputError(
+            f"equalise needs a categorical covariate of the fit that is not kept, and {name!r} is not one. "
+            f"Batches that are numbered are declared as C({name})."
+        )
+    if np.bincount(levels).min() < 2:
+        raise InputError(f"A level of {name!r} has a single sample, and so no variance. Merge it, or leave it out.")
+    effects = np.column_stack([model.level, model.effects[:, ~is_batch]])
+    regressors = np.column_stack([np.ones(len(levels)), model.regressors[:, ~is_batch]])[match.columns]
+    removal = np.nan_to_num(model.effects * removed)[:, ~is_batch]
+    removal = np.column_stack([-removal @ model.origin()[~is_batch], removal])
+    shared = {"regressors": regressors, "batch": levels[match.columns]}
+    priors = np.where(model.weight[:, None] > 0, effects, np.nan)
+    sums, _ = Blocks(match.y.data).map_reduce("batches", _batch_sums, *shared.values(), effects=priors)
+    if sums[0, 0] < 3:
+        raise InputError(f"Fewer than three features vary within every level of {name!r}.")
+    kernel = partial(batches.equalised, **shared, sums=sums)
+    return map_rows(match.y.data, kernel, effects, removal, dtype=_float_type(match.y))
+
+
+def _batch_sums(block: Floats, regressors: Floats, batch: Ints, effects: Floats) -> BlockResult:
+    return batches.Moments.of(block, effects, regressors, batch).sums(), {}
+
+
+def _float_type(y: xr.DataArray) -> type[np.floating[Any]]:
+    return np.float32 if y.dtype == np.float32 else np.float64

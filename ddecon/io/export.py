@@ -82,7 +82,7 @@ def _removed_only(fit: xr.Dataset) -> xr.Dataset:
     """The fit without the factors that it takes as part of the response."""
     if not {"factors", "design"} <= set(fit.data_vars):
         raise InputError("Only a result of `fit` can be exported, and this has no factors or no design.")
-    if "removed" not in fit["factor"].coords:
+    if "removed" not in fit["factor"].coords:  # a fit of 0.1 removes all
         return fit
     removed = fit["removed"].to_numpy()
     if not removed.all():

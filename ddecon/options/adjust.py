@@ -1,8 +1,10 @@
 """The options of `adjust` and `score`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from ddecon.errors import InputError
 from ddecon.options.matrix import SampleOptions
 from ddecon.options.spec import Option
 
@@ -15,6 +17,27 @@ class ScoreOptions(SampleOptions):
 @dataclass(frozen=True, kw_only=True)
 class AdjustOptions(ScoreOptions):
     """The options of `adjust`."""
+
+    keep: Annotated[
+        Sequence[str] | None, Option("Known covariates or factors to leave in, such as age.", "NAME", form="names")
+    ] = None
+    equalise: Annotated[
+        str | None,
+        Option(
+            "A known batch whose levels are also brought to one variance, by empirical Bayes as in ComBat.", "COLUMN"
+        ),
+    ] = None
+    blind: Annotated[
+        bool, Option("Use no label or covariate of the samples, but only their values: the mode for prediction.")
+    ] = False
+    partial: Annotated[
+        bool, Option("Estimate new samples' factors even though the matrix lacks some of the fit's features.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.blind and self.equalise:
+            raise InputError("equalise needs each sample's batch, and blind uses none. Choose one of them.")
 
 
 @dataclass(frozen=True, kw_only=True)

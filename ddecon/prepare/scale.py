@@ -19,6 +19,12 @@ _LARGEST_LOG = 45
 _SMALLEST_RANGE = 1e-60
 #: Five doublings above zero on the scale of log₂(x + 1).
 _SMALL_INTENSITY = 31
+#: The median gene has fewer reads than this in any library.
+_LARGE_INTENSITY = 10_000
+_CHOICES = (
+    "Choose with --transform (transform=): log2 for intensities and TPM, logcpm for counts, whole or fractional, "
+    "logit for proportions, rank-normal for any, or none to use them as they are."
+)
 
 
 def probe_rows(features: int) -> Ints:
@@ -51,7 +57,12 @@ def detect(values: Floats) -> str:
                 "consider --transform logit."
             )
         return "none"
-    # Dosages never pass 2.
+    # Mass spectrometry gives whole numbers too, but large ones only. Dosages never pass 2.
+    if _are_intensities(values):
+        raise InputError(
+            f"The values are large (they reach {high.max():,.0f}) and none is small, as for intensities and unlike "
+            f"counts. {_CHOICES}"
+        )
     if are_whole(values) and np.count_nonzero(high - low > 2) > max(1, 0.05 * len(values)):
         log.warning(
             "The values are whole numbers, so they are taken as counts and turned into log2 counts per "
@@ -61,9 +72,7 @@ def detect(values: Floats) -> str:
     if _unlogged(values):
         raise InputError(
             f"The values do not look log-transformed (they reach {high.max():,.0f}), and are not "
-            "whole-number counts. Choose with --transform (transform=): log2 for intensities and TPM, "
-            "logcpm for fractional counts, logit for proportions, rank-normal for any, or none to use "
-            "them as they are."
+            f"whole-number counts. {_CHOICES}"
         )
     return "none"
 
@@ -74,6 +83,14 @@ def are_whole(values: Floats) -> bool:
     # Past 2²³ every float32 is whole.
     whole = ~(np.abs(values - np.round(values)) > 0).any(axis=1) & (low >= 0) & (low < 2**23)
     return bool(len(values) and whole.mean() > 0.95)
+
+
+def _are_intensities(values: Floats) -> bool:
+    """Whether the values are whole numbers, and too large to be counts."""
+    positive = values[values > 0]
+    if not are_whole(values) or not positive.size:
+        return False
+    return bool(np.median(positive) > _LARGE_INTENSITY and np.mean(positive < _SMALL_INTENSITY) < 0.001)
 
 
 def look_logged(values: Floats) -> bool:

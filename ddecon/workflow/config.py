@@ -1,7 +1,6 @@
 """The file that `ddecon run` reads. Its sections and keys are named after the commands and their options."""
 
 import posixpath
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -16,34 +15,18 @@ from pydantic import (
 )
 
 from ddecon.cluster.documents import Section, read_mapping
-from ddecon.errors import InputError, check_choice
-from ddecon.kernels.multitest import CORRECTIONS
+from ddecon.errors import InputError
 from ddecon.options.adjust import AdjustCommandOptions
 from ddecon.options.export import ExportOptions
 from ddecon.options.fit import FitOptions
+from ddecon.options.pathway import DsepOptions, ScanOptions, SembapOptions, SemOptions
 from ddecon.options.read import ReadOptions
-from ddecon.prepare.transform import TRANSFORMS
-from ddecon.workflow.sections import Place, beside_the_file, section
+from ddecon.workflow.sections import Place, Step, beside_the_file, section
 from ddecon.workflow.settings import Settings
-
-
-def _one_of(option: str, choices: Iterable[str]) -> AfterValidator:
-    def check(value: str) -> str:
-        check_choice(option, value, choices)
-        return value
-
-    return AfterValidator(check)
 
 
 def _profile(name: str, info: ValidationInfo) -> str:
     return name if name.isalnum() else beside_the_file(name, info)
-
-
-def _sembap_method(value: str) -> str:
-    from ddecon.network.sembap import METHODS
-
-    check_choice("method", value, METHODS)
-    return value
 
 
 def _switch(value: Any) -> Any:
@@ -53,7 +36,6 @@ def _switch(value: Any) -> Any:
     return {"true": {}, "yes": {}, "false": None, "no": None}.get(str(value or "true").lower(), value)
 
 
-Share = Annotated[float, Field(gt=0, lt=1)]
 Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
 
@@ -82,38 +64,20 @@ class Export(section(ExportOptions)):  # type: ignore[misc]
     """An item of `exports`."""
 
 
-class _Analysis(Section):
-    def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True, by_alias=True)
-
-    transform: Annotated[str, _one_of("transform", TRANSFORMS)] | None = None
-    missing: str | None = None
+class Dsep(section(DsepOptions)):  # type: ignore[misc]
+    """The section `dsep`."""
 
 
-class _Pathway(_Analysis):
-    graph: Place
-    id_map: Place | None = None
-    group: str | None = None
-    correction: Annotated[str, _one_of("correction", CORRECTIONS)] | None = None
+class Sembap(section(SembapOptions)):  # type: ignore[misc]
+    """The section `sembap`."""
 
 
-class Dsep(_Pathway):
-    alpha: Share | None = None
-    cmax: NonNegativeInt | None = None
-    tolerance: Annotated[float, Field(ge=0, lt=1)] | None = None
+class Sem(section(SemOptions)):  # type: ignore[misc]
+    """The section `sem`."""
 
 
-class Sembap(Dsep):
-    method: Annotated[str, AfterValidator(_sembap_method)] | None = None
-    case: str | None = None
-    factors: NonNegativeInt | None = Field(None, serialization_alias="n_factors")
-    penalty: float | None = None
-    gamma: Share | None = None
-
-
-class Sem(_Pathway):
-    case: str | None = None
-    bowfree: Place | None = None
+class Scan(section(ScanOptions)):  # type: ignore[misc]
+    """The section `scan`."""
 
 
 class Config(Reading):
@@ -133,6 +97,7 @@ class Config(Reading):
     dsep: Dsep | None = None
     sembap: Sembap | None = None
     sem: Sem | None = None
+    scan: Scan | None = None
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -140,13 +105,15 @@ class Config(Reading):
             raise ValueError("'exports' and 'adjust' need a 'fit' section.")
         if len({export.tool for export in self.exports}) < len(self.exports):
             raise ValueError("'exports' names a tool twice.")
+        if self.sem and not self.sem.graph:
+            raise ValueError("The key 'sem.graph' is missing.")
         if not (self.ingest or self.fit or self.pathways()):
-            raise ValueError("There is nothing to do. Add a section: ingest, fit, dsep, sembap or sem.")
+            raise ValueError("There is nothing to do. Add a section: ingest, fit, dsep, sembap, sem or scan.")
         return self
 
-    def pathways(self) -> dict[str, _Pathway]:
+    def pathways(self) -> dict[str, Step]:
         """The pathway analyses that are asked for, by command."""
-        return {name: step for name in ("dsep", "sembap", "sem") if (step := getattr(self, name))}
+        return {name: step for name in ("dsep", "sembap", "sem", "scan") if (step := getattr(self, name))}
 
     def reading(self) -> ReadOptions:
         """How the data is read. The keys of the `ingest` section win over those at the top."""

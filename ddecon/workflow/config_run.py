@@ -13,8 +13,9 @@ from ddecon.io.read import read
 from ddecon.io.store import open_result
 from ddecon.options.adjust import AdjustCommandOptions
 from ddecon.options.read import ReadOptions
+from ddecon.options.spec import Options
 from ddecon.report.fit.summary import summary
-from ddecon.workflow.analysis import reading_record
+from ddecon.workflow.analysis import data_files, reading_record
 from ddecon.workflow.config import Config
 from ddecon.workflow.fit import run_adjust, run_fit
 from ddecon.workflow.run import Run, open_run
@@ -26,13 +27,12 @@ Matrix = Callable[[], xr.DataArray]
 
 def step_inputs(config: Config) -> dict[str, dict[str, str]]:
     """The files that each step depends on, by their names in run.json."""
-    numbered = {f"data.{number}": place for number, place in enumerate(config.data, 1)}
-    matrix = ({"data": config.data[0]} if len(numbered) == 1 else numbered) | config.reading().files()
+    matrix = data_files(config.data) | config.reading().files()
     fit = matrix | (config.fit.options().files() if config.fit else {})
     steps: dict[str, dict[str, Any]] = {"ingest": matrix, "fit": fit, "adjust": fit}
     steps["exports"] = fit | {f"exports.{item.tool}.like": item.like for item in config.exports}
     for name, step in config.pathways().items():
-        steps[name] = matrix | {f"{name}.{key}": getattr(step, key, None) for key in ("graph", "id_map", "bowfree")}
+        steps[name] = matrix | {f"{name}.{key}": place for key, place in step.options().files().items()}
     return {step: {name: place for name, place in files.items() if place} for step, files in steps.items()}
 
 
@@ -64,7 +64,8 @@ def run_config(path: str, config: Config, settings: Settings) -> str:
                 cleaning = config.adjust.options()
                 step("adjust", partial(_adjust, matrix, fitted, cleaning), fit=fit, **cleaning.recorded())
         for name, section in config.pathways().items():
-            step(name, partial(_pathway, name, matrix, section.given()), **section.given())
+            chosen = section.options(seed=run.seed)
+            step(name, partial(_pathway, name, matrix, chosen), **chosen.recorded())
     texts = {name: results["summary"].replace("\n", "\n  ") for name, results in run.record["results"].items()}
     return "\n".join(f"{name}:\n  {text}" for name, text in texts.items())
 
@@ -87,7 +88,7 @@ def _adjust(matrix: Matrix, fitted: str, options: AdjustCommandOptions, run: Run
     return f"The adjusted matrix has {features:,} features × {samples:,} samples."
 
 
-def _pathway(command: str, matrix: Matrix, options: dict[str, Any], run: Run) -> str:
+def _pathway(command: str, matrix: Matrix, options: Options, run: Run) -> str:
     from ddecon.workflow import pathway
 
-    return pathway.summary(pathway.RUNS[command](run, matrix(), **options))
+    return pathway.summary(pathway.RUNS[command](run, matrix(), options))

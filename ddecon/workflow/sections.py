@@ -24,7 +24,7 @@ _FORMS: dict[str | None, Any] = {
     "terms": Annotated[str, BeforeValidator(_formula)],
     "pairs": dict[str, str],
     "names": list[str] | str,
-    "file": Place,
+    "file": Annotated[str, Field(min_length=1)],
     "folder": Place,
 }
 
@@ -45,8 +45,12 @@ class Step(Section):
         return self.declaration(**{name: value for name, value in shared.items() if name in names} | self.given())
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        self.options()
+    def _consistent(self, info: ValidationInfo) -> Self:
+        """Run the checks across options. The declaration then says which values are paths, and not words."""
+        files = self.options().files()
+        for field in declared(self.declaration):
+            if field.name in files:
+                object.__setattr__(self, field.key, beside_the_file(files[field.name], info))
         return self
 
 

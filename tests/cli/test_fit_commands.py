@@ -40,7 +40,7 @@ def test_fit_writes_what_python_returns():
     output = invoke(
         f"fit {FILES} --primary stage --adjust x+age --reference stage=mid --contrast span=late-early --out out"
     )
-    fit = ddecon.fit(Y, "stage", "x + age", reference={"stage": "mid"}, contrasts={"span": "late - early"})
+    fit = ddecon.fit(Y, "stage", "x+age", reference={"stage": "mid"}, contrasts={"span": "late - early"})
     results = table("out/results.tsv")
     assert list(results.columns[:9]) == ["feature", "term", "beta", "se", "t", "pvalue", "padj", "n", "status"]
     assert list(results["feature"][::3]) == list(Y["feature"])
@@ -64,6 +64,22 @@ def test_controls_from_a_file(tmp_path):
     (tmp_path / "controls.txt").write_text("\r\n".join(controls))
     invoke(f"fit {FILES} --primary x --method ruv4 --controls controls.txt --out out")
     assert_allclose(table("out/results.tsv")["t"], ddecon.fit(Y, "x", method="ruv4", controls=controls)["t"][:, 0])
+
+
+@pytest.mark.parametrize("data", ["part1.tsv part2.tsv", "part*.tsv"])
+def test_several_files_are_one_matrix(data, tmp_path):
+    Y[:, :20].to_pandas().to_csv("part1.tsv", sep="\t")
+    Y[:, 20:].to_pandas().to_csv("part2.tsv", sep="\t")
+    invoke(f"fit {data} --samples samples.csv --primary x --factors 2 --no-report --out out")
+    assert_allclose(table("out/results.tsv")["t"], ddecon.fit(Y, "x", n_factors=2)["t"][:, 0])
+    assert set(json.loads((tmp_path / "out/run.json").read_text())["inputs"]) == {"data.1", "data.2", "samples"}
+
+
+def test_repeated_terms_add_up_and_a_repeated_file_is_refused():
+    invoke(f"fit {FILES} --primary x --adjust age --adjust stage --factors 1 --no-report --out out")
+    assert ddecon.open_result("out").attrs["adjust"] == "age + stage"
+    with pytest.raises(ddecon.InputError, match="--graph takes one file"):
+        invoke("dsep matrix.tsv --graph a.tsv --graph b.tsv --out tests")
 
 
 def test_pca_without_a_sample_table():

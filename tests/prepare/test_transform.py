@@ -235,6 +235,13 @@ def test_zeros_far_below_all_intensities_are_missing(caplog):
     assert not transformed((2 ** logs()).where(~zero, 0), "log2").isnull().any()
 
 
+@pytest.mark.parametrize("doublings", [9, 14, 20])
+def test_whole_intensities_are_not_taken_as_counts(doublings):
+    y = np.round(2 ** (logs() + doublings)).where(np.random.default_rng(0).random((500, 30)) > 0.2, 0)
+    with pytest.raises(InputError, match="log2 for intensities"):
+        transformed(y)
+
+
 def test_logging_twice_gets_a_note(caplog):
     transformed(2 ** logs(), "log2")
     assert not caplog.text

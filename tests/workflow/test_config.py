@@ -48,9 +48,9 @@ def test_mending_a_later_step_keeps_the_earlier_ones(study, monkeypatch):
     with pytest.raises(InputError, match="typo"):
         ddecon("run", "a.yaml", "--out", "out")
     Path("a.yaml").write_text(CONFIG)
-    on_passes(monkeypatch, start=(passes := []).append)
-    ddecon("run", "a.yaml", "--out", "out")
-    assert "regression" not in passes
+    with monkeypatch.context() as patch:
+        patch.setattr("ddecon.workflow.config_run.run_fit", pytest.fail)
+        ddecon("run", "a.yaml", "--out", "out")
     ddecon("fit", "cohort.zarr", *FIT, "--out", "calm")
     assert_same("out/fit", "calm")
 
@@ -73,7 +73,7 @@ def test_a_dry_run_plans_for_the_cluster_and_does_nothing(study, monkeypatch):
         ("data: y\nzzz: 1", "Unknown key 'zzz'. The keys are samples, .* data, out"),
         ("data: y\nfit: {method: dsvaa}", "fit.method: Unknown method 'dsvaa'"),
         ("data: y\nfit: {factors: -1}", "fit.factors: Unknown factor count"),
-        ("data: y\nsembap: {graph: g, alpha: 5}", "sembap.alpha: The value should be less than 1"),
+        ("data: y\nsembap: {graph: g, alpha: 5}", "sembap.alpha: The alpha must be less than 1"),
         ("data: y\nsembap: {method: cggm}", "'sembap.graph' is missing"),
         ("data: y\nfit: x", "fit: The value should be keys and values"),
         ("data: y\nfit: {}\nfit: {}", "line 3: the key 'fit' is given twice"),
@@ -99,6 +99,13 @@ def test_values_stay_as_typed(tmp_path, encoding):
     assert config.fit.given() == {"adjust": "âge + sex", "n_factors": 0, "missing": "-9", "reference": reference}
 
 
+@pytest.mark.parametrize(("typed", "meant"), [("auto", "auto"), ("3", 3), ("results", "{folder}/results")])
+def test_only_a_path_starts_from_the_folder_of_the_file(tmp_path, typed, meant):
+    (tmp_path / "a.yaml").write_text(f"data: y\nsembap: {{graph: g.tsv, hidden: {typed}}}")
+    options = load_config(str(tmp_path / "a.yaml")).sembap.options()
+    assert (options.graph, str(options.hidden)) == (f"{tmp_path}/g.tsv", str(meant).format(folder=tmp_path))
+
+
 def test_the_command_line_wins(tmp_path):
     (tmp_path / "a.yaml").write_text("data: y\nout: s3://b/o\nseed: 4\ningest:\ncompute: {cluster: slurm, workers: 9}")
     config = load_config(str(tmp_path / "a.yaml"))
@@ -106,7 +113,7 @@ def test_the_command_line_wins(tmp_path):
     assert config.settings({"scheduler": "host:1"}) == Settings("s3://b/o", scheduler="host:1", seed=4)
 
 
-@pytest.mark.parametrize("command", ["fit", "dsep", "sembap", "sem"])
+@pytest.mark.parametrize("command", ["fit", "dsep", "sembap", "sem", "scan"])
 def test_sections_have_the_options_of_their_commands(command):
     options = {parameter.name for parameter in get_command(app).commands[command].params}
     options -= {"data", "samples", *vars(Settings()), *vars(ReadOptions())}
