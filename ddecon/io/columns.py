@@ -53,17 +53,24 @@ def id_column(table: Table, layout: Layout | None, options: Options) -> int:
         after = usual
         while after < len(names) - 2 and _holds_row_numbers(table, after):
             after += 1
-        if not table.is_numeric(after):
+        if after > usual and not table.is_numeric(after):
             return after
 
-    # IDs can be numbers, but numbers in the usual column may also be a sample.
-    name = names[usual]
-    if not name or is_annotation(name) or names_ids(name) or not table.is_numeric(usual):
+    # The usual column may hold a sample, a chromosome or a class. Then a later one is named as the IDs.
+    name, is_numeric = names[usual], table.is_numeric(usual)
+    repeats = len(set(table.cells(usual))) <= len(table.head) / 2
+    if not name or names_ids(name) or not (repeats or (is_numeric and not is_annotation(name))):
         return usual
     if table.leading is None and start is None:
         for column, other in enumerate(names):
-            if names_ids(other) and not table.is_numeric(column):
+            if (
+                names_ids(other)
+                and not table.is_numeric(column)
+                and len(set(table.cells(column))) > len(table.head) / 2
+            ):
                 return column
+    if not is_numeric or is_annotation(name):
+        return usual
     is_listed = options.samples and name in options.samples.best_ids(names)
     if is_listed or any(cell.startswith("-") for cell in table.cells(usual)):
         raise InputError(f"{table.name} needs feature IDs in column {usual + 1}, where it has the sample {name!r}.")
@@ -82,6 +89,20 @@ def _bed_start(table: Table) -> int | None:
     if len(table.names) > 5 and not table.names[0] and _BED.fullmatch("\t".join(table.names[1:4])):
         return None if table.is_numeric(4) or not table.is_numeric(0) else 1
     return None
+
+
+def row_id_column(table: Table, usual: int, options: Options) -> int:
+    """The column that holds the samples' IDs if they are the rows: the option's, or the sample table's best match."""
+    if options.sample_column:
+        return named_column(table, options.sample_column, "--sample-column")
+    given = options.samples
+    if (
+        not given
+        or given.matches(table.names) > 1
+        or given.matches(table.cells(usual), distinct=True) > len(table.head) / 2
+    ):
+        return usual
+    return max([usual, *table.label_columns(100)], key=lambda column: given.matches(table.cells(column), distinct=True))
 
 
 def rows_are_samples(table: Table, ids: int, options: Options) -> bool:
@@ -237,7 +258,14 @@ def _check_one_kind(table: Table, samples: dict[int, str]) -> None:
 
 
 def _kinds_by_name(table: Table, samples: dict[int, str]) -> dict[str, list[str]]:
-    """The columns by their measure, if two differ in nothing else, as `a_count` and `a_tpm` do."""
+    """The columns by their measure, if two differ in nothing else, as `a_count` and `a_tpm` do.
+
+    Statistics such as `a_mean` are a kind too, where other columns are none.
+    """
+    names = [table.names[column] for column in samples]
+    statistics = [name for name in names if layouts.STATISTIC.search(name)]
+    if 0 < len(statistics) < len(names):
+        return {"statistics": statistics, "others": [name for name in names if not layouts.STATISTIC.search(name)]}
     kinds = defaultdict(list)
     measures_of_stem = defaultdict(set)
     for column, sample in samples.items():

@@ -1,18 +1,15 @@
-"""Reads pathway graphs (edge lists, SIF, GraphML, KGML) and the maps between kinds of ID."""
+"""Reads pathway graphs: edge lists, SIF, GraphML and KGML."""
 
 import re
-from itertools import product
 from typing import Any
 
-import networkx as nx
-
 from ddecon.errors import InputError, listed
-from ddecon.io.edge_list import cell_in, edge_rows, graph_of_rows, has_row_numbers
+from ddecon.io.edge_list import cell_in, edge_rows, graph_of_rows
 from ddecon.io.edges import Edge, fault_of, graph_of_edges, sign_of
 from ddecon.io.graphs_xml import EDGES, read_xml_graph
 from ddecon.io.limits import check_limit
 from ddecon.io.paths import Location, signature
-from ddecon.io.text import Row, open_text, read_text
+from ddecon.io.text import open_text, read_text
 from ddecon.io.workbook import XLSX
 
 
@@ -50,43 +47,6 @@ def read_graph(path: Location) -> Any:
             "`ddecon scan`, or keep the rows of one."
         )
     return graph_of_rows(rows, path)
-
-
-def read_id_map(path: Location) -> list[tuple[str, str]]:
-    """The pairs in a two-column table. A header needs no telling apart, since no graph has it as a node."""
-    rows = edge_rows(path)
-    if has_row_numbers(rows):
-        rows = [Row(row.line, row.cells[1:]) for row in rows[1:]]
-    if wide := next((row for row in rows if len(row.cells) > 2), None):
-        raise InputError(
-            f"{path}, line {wide.line}: an ID map has two columns, the graph's ID and the matrix's, and this "
-            f"line has {len(wide.cells)}."
-        )
-    pairs = [(row.cells[0], row.cells[1]) for row in rows if len(row.cells) == 2 and row.cells[0]]
-    if not pairs:
-        raise InputError(f"{path} has no line with two IDs, the graph's and the matrix's.")
-    return pairs
-
-
-def renamed(graph: Any, pairs: list[tuple[str, str]]) -> Any:
-    """Give nodes their new IDs. One with several is repeated, several with one merge, and the rest stay."""
-    hits = [len({pair[column] for pair in pairs} & set(graph)) for column in (0, 1)]
-    if len(graph) and not any(hits):
-        raise InputError(
-            f"The ID map has none of the graph's IDs. The graph has {listed(graph)}; the map has "
-            f"{listed(old for old, _ in pairs)}."
-        )
-    new: dict[str, list[str]] = {}
-    for old, name in dict.fromkeys(pairs):
-        new.setdefault(old, []).append(name)
-    if not hits[0]:
-        raise InputError("The ID map has the graph's IDs in its second column. They belong in the first.")
-    names = {node: new.get(node, [node]) for node in graph}
-    check_limit("The renamed graph", sum(len(names[a]) * len(names[b]) for a, b in graph.edges()), EDGES, "edges")
-    result = nx.DiGraph() if graph.is_directed() else nx.Graph()
-    result.add_nodes_from((name, marks) for node, marks in graph.nodes(data=True) for name in names[node])
-    result.add_edges_from(edge for a, b in graph.edges() for edge in product(names[a], names[b]))
-    return result
 
 
 def _is_xml(path: Location) -> bool:

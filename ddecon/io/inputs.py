@@ -22,7 +22,7 @@ from ddecon.io.headers import open_text_table
 from ddecon.io.labels import axis_table, oriented
 from ddecon.io.layouts import LAYOUTS
 from ddecon.io.limits import check_limit
-from ddecon.io.matrix_market import BANNER, open_matrix_market
+from ddecon.io.matrix_market import BANNER, lists_beside, open_matrix_market
 from ddecon.io.options import Options
 from ddecon.io.parquet import open_parquet
 from ddecon.io.paths import is_folder, is_local, locate, signature
@@ -79,6 +79,13 @@ def expanded(matrices: Matrices) -> list[Any]:
     return [path for item in given for path in _files(item)]
 
 
+def files_read(matrices: Matrices) -> list[Any]:
+    """The expanded inputs, and the lists that lie beside an .mtx file."""
+    inputs = expanded(matrices)
+    sparse = [path for path in inputs if isinstance(path, str | os.PathLike) and ".mtx" in str(path)]
+    return inputs + [other for path in sparse for other in lists_beside(path)]
+
+
 def _files(item: Any) -> list[Any]:
     """The files that a pattern or a folder of a known program's files stands for. Anything else stands for itself."""
     if not isinstance(item, str | os.PathLike) or str(item).startswith("http"):
@@ -97,6 +104,8 @@ def _files(item: Any) -> list[Any]:
     if len(found) > 1:
         raise InputError(f"{item} holds the files of several programs. Give one of {listed(found, 10)}, in quotes.")
     paths = sorted(next(iter(found.values()), []))
+    if "*" not in inner and len(paths) > 1 and ".mtx" in paths[0]:
+        raise InputError(f"{item} holds several MatrixMarket files. Give the ones to read: {listed(paths)}.")
     return (paths if is_local(filesystem) else list(map(filesystem.unstrip_protocol, paths))) or [item]
 
 

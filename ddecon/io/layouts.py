@@ -83,17 +83,18 @@ NOT_FEATURES = [
 
 # These are matched against a name in lower case, without spaces or punctuation.
 _ANNOTATION = re.compile(
-    r"chr|chrom|chromosome|seqnames?|(chrom|gene)?(start|end|stop)|pos|position|mapinfo|strand|width|gc(content)?"
-    r"|(eff|effective|gene|transcript|protein|sequence|exon)?length|entrez(gene)?(id)?|(ncbi)?geneid"
-    r"|(gene|transcript|probe|protein)(id|name|symbol|type)s?|genes?|symbol|.*description|notes?|gweight"
-    r"|gorder|unnamed\d+|n(proteotypic)?sequences|proteotypic|precursorcharge|numberpsm|maxpepprob"
-    r"|referenceintensity|pggenes|(row|average)?(mz|rt|retentiontime)(min)?"
-    r"|basemean|log2?(fc|foldchange)|foldchange|lfcse|aveexpr|logcpm|padj|adjpval|fdr|[pq]value|mean|average|total|sum"
+    r"(gene|transcript|chrom)?(chr|chrom|chromosome(name)?|(start|end|stop)(position)?|strand)|seqnames?|pos|position"
+    r"|mapinfo|width|copies|.*gccontent|gc|(eff|effective|gene|transcript|protein|sequence|exon)?length"
+    r"|entrez(gene)?(id)?|ncbigeneid|(gene|transcript|probe|protein)(id|name|symbol|type)s?|(pg)?genes?|symbol"
+    r"|.*description|notes?|gweight|gorder|unnamed\d+|(row|average)?(mz|rt|retentiontime)(min)?"
+    r"|n(proteotypic)?sequences|proteotypic|precursorcharge|numberpsm|maxpepprob|referenceintensity"
+    r"|basemean|log2?(fc|foldchange)|foldchange|lfcse|stat|aveexpr|logcpm|padj|adjpval|fdr|[pq]value"
+    r"|mean|average|total|sum"
 )
 _DETECTION = re.compile(r"detection(p(val(ue)?)?|score)?\d*$|^detection|detp(val)?$|.pval(ue)?$|abscall")
 _FEATURE = re.compile(
     r"(gene|feature|probe(set)?|transcript|cpg|protein|peptide|assay|analyte|metabolite|compound|variable|marker"
-    r"|mirna|otu|taxon)s?(id|name|symbol)?|symbol|idref"
+    r"|mirna|otu|taxon)s?(ids?|names?|symbols?)?|symbol|idref"
 )
 _SAMPLE = re.compile(r"(sample|run|file|subject|patient|participant|donor|individual|animal|mouse)s?(id|name)?")
 _COVARIATE = re.compile(r"class|group|label|condition|diagnosis|treatment|phenotype|batch|plate|age|sex|gender")
@@ -101,6 +102,11 @@ _COVARIATE = re.compile(r"class|group|label|condition|diagnosis|treatment|phenot
 MEASURE = re.compile(
     r"(?<![a-z])((un)?methylated|counts?|reads|[tc]pm|[fr]pkm|intensity|area|abundance|ratio|beta|signal"
     r"|norm(ali[sz]ed)?|raw|log2?|lfq|ibaq|unique|total|stderr|sd)(?![a-z])",
+    re.IGNORECASE,
+)
+#: Words that say that a column summarises or compares samples.
+STATISTIC = re.compile(
+    r"(?<![a-z])(mean|average|avg|median|std?_?dev|log2?.?fc|fold.?change|padj|fdr|[pq].?value)(?![a-z])",
     re.IGNORECASE,
 )
 

@@ -1,6 +1,7 @@
 """Long tables, which have a row for each pair of a sample and a feature."""
 
 import logging
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,20 @@ from ddecon.io.options import Options
 from ddecon.io.rows import feature_rows, flag_columns
 from ddecon.io.samples import typed
 from ddecon.io.stream import Columns, Stream, array_blocks, frame_of
-from ddecon.io.table import Table
+from ddecon.io.table import HEAD_ROWS, Table
 
 log = logging.getLogger(__name__)
 
 #: A table with more columns than this is not looked at as a long one, unless an option or its layout says so.
 _MOST_COLUMNS = 100
+#: With so many columns of numbers, repeated IDs alone do not make a table long.
+_MOST_MEASURES = 10
 
 
 def sample_column(table: Table, layout: Layout | None, options: Options) -> int | None:
     """The column of sample IDs if the table is long, and otherwise `None`."""
+    if options.samples_in == "rows":
+        return None
     if options.sample_column:
         return named_column(table, options.sample_column, "--sample-column")
     if layout and layout.samples:
@@ -35,22 +40,31 @@ def sample_column(table: Table, layout: Layout | None, options: Options) -> int 
     is_fixed = options.samples_in or table.leading is not None or "*" in (options.values or "")
     if is_fixed or len(names) > _MOST_COLUMNS or (given and given.matches(names)):
         return None
-    labels = _label_columns(table)
+    labels = table.label_columns()
     candidates = [column for column in labels if layouts.names_samples(names[column])]
     if given:
         hits = {column: given.matches(table.cells(column), distinct=True) for column in labels}
         candidates = sorted(filter(hits.get, labels), key=lambda column: -hits[column]) + candidates
-    if not candidates or len(labels) < 2:
-        return None
-    # In the first rows the samples repeat or, where the rows are sorted by feature, the features do.
-    sample = candidates[0]
+    numbers = [name for column, name in enumerate(names) if name and column not in labels]
+    repeating = [column for column in labels if len(set(table.cells(column))) <= 0.75 * len(table.head)]
     features = [column for column in labels if layouts.names_features(names[column])]
-    repeats = any(len(set(table.cells(column))) <= 0.75 * len(table.head) for column in [sample, *features[:1]])
-    return sample if repeats and (features or len(names) - len(labels) < 10) else None
+    if not candidates:
+        if not options.values and len(numbers) < _MOST_MEASURES and _are_crossed(table, labels, repeating, numbers):
+            _only(table, [], labels, "the samples' IDs with --sample-column")
+        return None
+    sample = candidates[0]
+    if sample in repeating and len(labels) > 1:
+        return sample if features or len(numbers) < _MOST_MEASURES else None
+    # Where the rows are sorted by feature, the first may all be of different samples.
+    is_sorted = len(table.head) == HEAD_ROWS and not set(features).isdisjoint(repeating)
+    return sample if is_sorted and len(numbers) < _MOST_MEASURES else None
 
 
-def _label_columns(table: Table) -> list[int]:
-    return [c for c, name in enumerate(table.names) if name and (layouts.names_ids(name) or not table.is_numeric(c))]
+def _are_crossed(table: Table, labels: list[int], repeating: list[int], numbers: list[str]) -> bool:
+    """Whether two columns tell the rows apart only together, or do so beside a lone column named `value`."""
+    columns = labels if numbers == ["value"] and repeating else repeating
+    pairs = (set(zip(table.cells(one), table.cells(other), strict=True)) for one, other in combinations(columns, 2))
+    return any(len(pair) == len(table.head) for pair in pairs)
 
 
 def open_long(table: Table, sample: int, layout: Layout | None, options: Options) -> Stream:
@@ -156,7 +170,7 @@ def _feature_column(table: Table, sample: int, layout: Layout | None, options: O
         return named_column(table, options.feature_column, "--feature-column")
     if layout and (column := first_of(layout.features, table.names)) is not None:
         return column
-    labels = [column for column in _label_columns(table) if column != sample]
+    labels = [column for column in table.label_columns() if column != sample]
     samples = table.cells(sample)
     distinct = [c for c in labels if len(set(zip(samples, table.cells(c), strict=True))) == len(samples)]
     named = [column for column in labels if layouts.names_features(table.names[column])]
@@ -169,7 +183,7 @@ def _value_column(table: Table, sample: int, feature: int, layout: Layout | None
         return named_column(table, options.values, "--values")
     if layout and layout.samples and (column := first_of(layout.values, table.names)) is not None:
         return column
-    labels = {sample, feature, *_label_columns(table)}
+    labels = {sample, feature, *table.label_columns()}
     numbers = [c for c, name in enumerate(table.names) if name and c not in labels and not layouts.is_annotation(name)]
     candidates = numbers
     for ids in sample, feature:
@@ -184,7 +198,7 @@ def _only(table: Table, candidates: list[int], possible: list[int], what: str) -
     raise InputError(
         f"{table.name} looks like a long table, with a row for each sample and feature. Name the column of {what}. "
         f"It has {listed((table.names[column] for column in candidates or possible), 20)}. If each row is a whole "
-        "sample, say --samples-in rows."
+        "sample or a whole feature, say --samples-in rows or --samples-in columns."
     )
 
 

@@ -34,7 +34,7 @@ def open_matrix_market(path: Location, options: Options) -> Stream:
     check_limit(str(path), max(height, width), limits.ROWS, "rows or columns")
     check_limit(str(path), height * width, limits.SPARSE_VALUES, "values, zeros included")
     check_memory(str(path), _BYTES_PER_ENTRY * entries + 100 * (height + width))
-    features, samples = _beside(path, _FEATURES), _beside(path, _SAMPLES)
+    features, samples = _rows_beside(path, _FEATURES), _rows_beside(path, _SAMPLES)
     turn = options.samples_in == "rows"
     if not options.samples_in and features and samples:
         turn = len(features) - height not in (0, 1) and len(features) - width in (0, 1)
@@ -65,15 +65,24 @@ def _sizes(path: Location) -> tuple[int, int, int]:
     return height, width, int(sizes[2]) if len(sizes) == 3 else height * width
 
 
-def _beside(path: Location, endings: list[str]) -> list[list[str]]:
-    """The rows of the first list that lies beside the matrix."""
+def lists_beside(path: Location) -> list[str]:
+    """The lists of features and samples that are read with a MatrixMarket file."""
+    return [*_beside(path, _FEATURES), *_beside(path, _SAMPLES)]
+
+
+def _beside(path: Location, endings: list[str]) -> list[str]:
+    """The first file beside the matrix that has one of the endings, or none."""
     stem = re.sub(r"\.mtx(\.\w+)?$", "", os.fspath(path))
     prefixes = [f"{stem}.", f"{stem}_", re.sub(r"(matrix|counts)$", "", stem), stem[: stem.rfind("/") + 1]]
     for other in (prefix + ending + packed for prefix in prefixes for ending in endings for packed in ("", ".gz")):
         filesystem, inner = locate(other)
         if filesystem.exists(inner):
-            return [row.cells for row in read_rows(other, spaces=False)]
+            return [other]
     return []
+
+
+def _rows_beside(path: Location, endings: list[str]) -> list[list[str]]:
+    return [row.cells for other in _beside(path, endings) for row in read_rows(other, spaces=False)]
 
 
 def _labels(path: Location, rows: list[list[str]], count: int, what: str, usual: list[str]) -> pd.DataFrame:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ddecon.errors import InputError, listed
-from ddecon.io.layouts import is_annotation as is_annotation
+from ddecon.errors import InputError, RunError, listed
+from ddecon.io.paths import is_storage_failure
 from ddecon.io.sample_ids import likely_renaming
 from ddecon.io.samples import SampleTable
 
@@ -29,9 +29,11 @@ def reading(name: object) -> Iterator[None]:
     """Report as bad input whatever a library raises on a damaged file; each has exceptions of its own."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, RunError, MemoryError):
         raise
     except Exception as error:
+        if is_storage_failure(error):
+            raise
         raise InputError(f"Cannot read {name}, which may be truncated or damaged: {error}") from error
 
 
@@ -53,9 +55,14 @@ def samples_are_rows(
         return options.samples_in == "rows"
     table = options.samples
     across, down = table.matches(columns), table.matches(rows)
+    if not across:
+        # The header may hold the IDs within a pattern, while a numeric covariate happens to match numbered rows.
+        within = {own for group in table.patterns(columns[:5000]).values() for own in group.values()}
+        if within and within.isdisjoint(rows):
+            return False
     if not across and not down:
-        if table.patterns(columns[:5000]) or table.patterns(rows[:5000]):
-            return not table.patterns(columns[:5000])
+        if table.patterns(rows[:5000]):
+            return True
         # Matching will stop on the side whose IDs look misspelt. Or the table lists only rows further down.
         ids = table.best_ids(columns)
         if likely_renaming(ids, columns[1:]):

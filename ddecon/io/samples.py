@@ -94,7 +94,7 @@ class SampleTable:
         return max((len(wanted.intersection(own)) for own in columns), default=0)
 
     def patterns(self, names: Sequence[str]) -> dict[str, dict[int, str]]:
-        """The patterns, such as `*.bam`, by which most of the names hold the table's IDs. See `by_pattern`."""
+        """The patterns, such as `*.bam`, by which the names hold the table's IDs. See `by_pattern`."""
         best: dict[str, dict[int, str]] = {}
         most = 1 if len(self.frame) > 1 else 0
         for at, own in self._candidates[:20]:
@@ -102,10 +102,10 @@ class SampleTable:
             # Row numbers or replicate numbers would match by position.
             if not is_named and (len(set(own)) < len(own) or all(map(NUMBER.fullmatch, own))):
                 continue
-            groups = by_pattern(names, set(own))
+            groups = by_pattern(names, set(own)) if by_pattern(names[:5000], set(own)) else {}
             size = max(map(len, groups.values()), default=0)
             if size > most:
-                best, most = {pattern: group for pattern, group in groups.items() if len(group) == size}, size
+                best, most = {pattern: group for pattern, group in groups.items() if len(group) >= min(2, size)}, size
         return best
 
     def find(self, names: Sequence[str]) -> dict[int, str]:

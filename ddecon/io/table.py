@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ddecon.errors import InputError
+from ddecon.io.layouts import names_ids
 from ddecon.io.stream import Block, Columns, arrow_column, block_height
 from ddecon.io.text import MISSING_VALUES, Row, is_number
 
@@ -40,6 +41,11 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         return is_numeric(self.head, column)
+
+    def label_columns(self, most: int | None = None) -> list[int]:
+        """Those of the first `most` columns that hold text or are named as IDs."""
+        named = [(column, name) for column, name in enumerate(self.names[:most]) if name]
+        return [column for column, name in named if names_ids(name) or not self.is_numeric(column)]
 
 
 def is_numeric(rows: Sequence[Row], column: int) -> bool:

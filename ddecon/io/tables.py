@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from ddecon.io.columns import feature_columns, id_column, rows_are_samples, sample_columns
+from ddecon.io.columns import feature_columns, id_column, row_id_column, rows_are_samples, sample_columns
 from ddecon.io.layouts import Layout, recognise
 from ddecon.io.long import open_long, sample_column
 from ddecon.io.options import Options
@@ -34,8 +34,9 @@ def _open_table(table: Table, options: Options) -> Stream:
     if (sample := sample_column(table, layout, options)) is not None:
         return open_long(table, sample, layout, options)
     ids = id_column(table, layout, options)
-    if layout is None and rows_are_samples(table, ids, options):
-        columns = feature_columns(table, ids, options)
+    row_ids = row_id_column(table, ids, options)
+    if layout is None and rows_are_samples(table, row_ids, options):
+        columns = feature_columns(table, row_ids, options)
         stream = turned(_stream(table, columns, [table.names[c] for c in columns.values], None), options.scratch)
         rows, given = stream.columns.index.tolist(), options.samples
         # Where nothing matches either way, the error should list the header.

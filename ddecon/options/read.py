@@ -45,7 +45,7 @@ class ReadOptions(Options):
         ),
     ] = None
     feature_column: Annotated[str | None, Option("The column of feature IDs.", "COLUMN")] = None
-    sample_column: Annotated[str | None, Option("The column of sample IDs in a long table.", "COLUMN")] = None
+    sample_column: Annotated[str | None, Option("The column of sample IDs, as in a long table.", "COLUMN")] = None
     scratch: Annotated[
         str | PathLike[str] | None,
         Option("A folder for temporary files. Workers must be able to read it.", "DIR", form="folder"),

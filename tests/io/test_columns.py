@@ -124,6 +124,23 @@ def test_maxquant_reporter_channels_leave_out_their_totals(tmp_path):
     assert_values(read(path), measured(), [f"1 {name}" for name in IDS])
 
 
+def test_group_means_beside_samples_stop(tmp_path):
+    with pytest.raises(InputError, match=r"different kinds.*statistics: 'case mean'"):
+        read(written(tmp_path, "gene", measured(), described(case_mean=measured().mean(axis=1))))
+    assert read(written(tmp_path, "gene", measured("* mean"))).shape == (40, 4)
+
+
+@pytest.mark.parametrize("first", [{"CodeClass": "Endogenous"}, {"chr": 1}])
+def test_ids_after_a_class_or_a_chromosome(first, tmp_path):
+    table = pd.concat([described(**first, Name=GENES), measured()], axis=1)
+    assert_values(read(saved(tmp_path, table.to_csv(index=False))), measured())
+
+
+def test_numbered_features_are_not_matched_to_a_covariate(tmp_path):
+    table = measured("*.mzML Peak area").set_axis([str(number) for number in range(1, 41)])
+    assert_values(read(written(tmp_path, "row ID", table), SAMPLES.assign(order=[1, 2, 3, 4])), table)
+
+
 def test_conditions_are_not_kinds(tmp_path):
     parts = [measured(f"*_{condition}", seed) for seed, condition in enumerate(["tumor", "normal", "alpha", "beta"])]
     assert read(written(tmp_path, "gene", *parts)).shape == (40, 16)
@@ -143,6 +160,20 @@ def test_samples_in_rows_with_a_column_of_classes(tmp_path):
         assert_values(y := read(path, samples), measured())
         assert y["weight loss"].values.tolist() == list("uuvv")
     assert_values(read(written(tmp_path, "sample", measured())), measured())
+
+
+def test_sample_ids_in_a_later_column(tmp_path):
+    table = measured().T.rename_axis("tube").reset_index()
+    table.insert(0, "compound", list("xxxy"))
+    path = saved(tmp_path, table.to_csv(index=False))
+    for y in read(path, SAMPLES), read(path, samples_in="rows", sample_column="tube"):
+        assert_values(y, measured())
+        assert y["compound"].values.tolist() == list("xxxy")
+
+
+def test_a_second_set_of_columns_is_never_dropped_for_being_smaller():
+    with pytest.raises(InputError, match="several sets of columns"):
+        read(pd.concat([measured("*_T"), measured("*_N").iloc[:, :2]], axis=1), SAMPLES)
 
 
 def test_a_row_of_classes_and_a_row_of_totals(tmp_path):

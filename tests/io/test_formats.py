@@ -11,6 +11,7 @@ import scipy.sparse
 
 from ddecon import InputError, ingest, read
 from ddecon.engine.context import using
+from ddecon.io.inputs import files_read
 from tests.io.files import SAMPLES, frame, saved
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
@@ -56,6 +57,7 @@ def test_matrix_market(name, features, samples, turned, tmp_path):
     }
     for file, text in texts.items():
         saved(folder, gzip.compress(text.encode()) if file.endswith("gz") else text, file)
+    assert sorted(files_read(folder)) == sorted(str(folder / file) for file in texts)
     assert ingest(folder / name, tmp_path / "x.zarr") == (25, 6)
     for y in read(tmp_path / "x.zarr"), read(folder):
         np.testing.assert_array_equal(y, COUNTS)

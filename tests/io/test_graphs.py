@@ -11,7 +11,7 @@ import pytest
 
 from ddecon import InputError
 from ddecon.io import graphs_xml
-from ddecon.io.graphs import read_graph, read_id_map, renamed
+from ddecon.io.graphs import read_graph
 from ddecon.io.write_graph import write_graphml
 
 EDGES = [("007", "NA"), ("NA", "1e5"), ("7157", "1e5"), ("7157", "TNFα")]
@@ -240,27 +240,6 @@ def test_the_limit_on_elements(saved, monkeypatch):
     monkeypatch.setattr(graphs_xml, "ELEMENTS", 100)
     with pytest.raises(InputError, match="more than 100 elements"):
         read_graph(saved("<graphml>" + "<node/>" * 200))
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "1\tA\n2\tB\n2\tC\n",
-        "entrez;symbol\r\n1;A\r\n2;B\r\n2;C\r\n3;\r\n",
-        '"","e","s"\n"1",1,"A"\n"2",2,"B"\n"3",2,"C"\n',
-    ],
-)
-def test_id_maps(saved, content):
-    graph = renamed(nx.DiGraph([("1", "2"), ("2", "3")]), read_id_map(saved(content)))
-    assert set(graph.edges) == {("A", "B"), ("A", "C"), ("B", "3"), ("C", "3")}
-
-
-@pytest.mark.parametrize(
-    ("content", "words"), [("A,1\nB,2\n", "second column"), ("8,A\n", "none of"), ("1,A,x\n2,B,y\n", "two columns")]
-)
-def test_bad_id_maps(saved, content, words):
-    with pytest.raises(InputError, match=words):
-        renamed(nx.DiGraph([("1", "2")]), read_id_map(saved(content)))
 
 
 @pytest.mark.parametrize(

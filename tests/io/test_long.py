@@ -67,6 +67,18 @@ def test_the_columns_of_a_long_table_can_be_named(tmp_path):
         read(path, sample_column="well")
 
 
+@pytest.mark.parametrize(("features", "value"), [(6, "conc"), (300, "value")])
+def test_a_long_table_with_no_telling_names_stops(features, value):
+    table = melted(matrix(features, 4), "Var2", "Var1", value).sort_values("Var2", kind="stable")
+    with pytest.raises(InputError, match=r"long table.*--sample-column.*'Var1', 'Var2'"):
+        read(table)
+    np.testing.assert_array_equal(read(table, sample_column="Var2"), matrix(features, 4))
+
+
+def test_a_long_table_sorted_by_feature_with_many_samples():
+    np.testing.assert_array_equal(read(melted(matrix(3, 300))), matrix(3, 300))
+
+
 def test_two_values_for_one_pair_stop_unless_the_sample_is_unused(tmp_path, small_pieces):
     y = matrix(20, 4)
     path = saved(tmp_path, melted(y).to_csv(index=False) + "g2,s3,9.5\n")

@@ -67,7 +67,7 @@ def test_gct_13(formats):
     assert y["pert_iname"].values.tolist() == table.loc["pert_iname"].iloc[11:].tolist()
     assert y["pert_dose"].values.tolist() == table.loc["pert_dose"].iloc[11:].astype(float).tolist()
     assert y["pr_gene_symbol"].values.tolist() == table["pr_gene_symbol"].iloc[19:].tolist()
-    assert_fits(y, "pert_type")
+    assert_fits(y, "pert_type", "(1|pubchem_cid)")
 
 
 def test_featurecounts(formats):
