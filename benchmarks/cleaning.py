@@ -1,6 +1,6 @@
 """`adjust` beside sva's ComBat and fsva.
 
-python -m benchmarks.cleaning [combat] [fsva] [prediction] [bladder] [large] [--folder DIR]
+python -m benchmarks.cleaning [combat] [fsva] [prediction] [chance] [bladder] [large] [--folder DIR]
 """
 
 import argparse
@@ -81,7 +81,7 @@ def confounded(agreement, seed, training=100, new=400, features=1000):
 
 
 def prediction(draws=5, training=100):
-    """The accuracy of logistic regression: on new samples, and under cross-validation with random labels."""
+    """The accuracy of logistic regression: on new samples."""
     rows = []
     for agreement in (0.8, 0.9):
         for seed in range(draws):
@@ -97,7 +97,13 @@ def prediction(draws=5, training=100):
                 model = LogisticRegression(max_iter=1000).fit(clean[:training], x[:training])
                 row[name] = model.score(clean[training:], x[training:])
             rows.append(row)
-    for seed in range(4 * draws):
+    return pd.DataFrame(rows).groupby("Labels", as_index=False).mean().to_dict("records")
+
+
+def chance(draws=20):
+    """Its accuracy under five-fold cross-validation, with random labels."""
+    rows = []
+    for seed in range(draws):
         values = ddecon.simulate_cohort(100, 1000, factors=5, seed=seed).to_numpy().T
         x = np.random.default_rng(1000 + seed).permutation(100) % 2
         classifier = LogisticRegression(max_iter=1000)
@@ -112,7 +118,6 @@ def bladder():
     fit = ddecon.fit(y, "cancer", "C(batch)")
     versions = {
         "As given": y,
-        "Batch not declared": ddecon.adjust(y, ddecon.fit(y, "cancer")),
         "Batch declared": ddecon.adjust(y, fit),
         "Batch declared and equalised": ddecon.adjust(y, fit, equalise="batch"),
     }
@@ -157,7 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("--folder", help="Where the large store and its fit are kept between runs.")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        parts = {part.__name__: part for part in (combat, fsva, prediction, bladder)}
+        parts = {part.__name__: part for part in (combat, fsva, prediction, chance, bladder)}
         parts["large"] = lambda: large(given.folder or scratch)
         for name in given.parts or parts:
             print_table(parts[name]())

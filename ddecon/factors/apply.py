@@ -25,6 +25,9 @@ from ddecon.prepare.matrix import Analysis, sample_table
 
 log = logging.getLogger(__name__)
 
+#: With less than this share of the fit's features, a matrix is most likely a selection by the results.
+_FEWEST_FEATURES = 0.1
+
 
 @Analysis(AdjustOptions)
 def adjust(y: xr.DataArray, fit: xr.Dataset | Location, options: AdjustOptions) -> xr.DataArray:
@@ -101,6 +104,12 @@ def score(y: xr.DataArray, fit: xr.Dataset | Location, options: ScoreOptions) ->
     """
     fit = as_fit(fit)
     match = Match.of(y, fit, need_ids=False)
+    used = np.count_nonzero(match.model.weight)
+    if used < _FEWEST_FEATURES * np.count_nonzero(fit["weight"] > 0) and not options.partial:
+        raise InputError(
+            f"The matrix has only {used:,} of the fit's features. Score the whole matrix, or use --partial "
+            "(partial=True) if the others were not measured."
+        )
     if match.features_lacking:
         log.warning(
             f"The matrix lacks {match.features_lacking:,} of the fit's features. The scores rest on the others."

@@ -173,7 +173,8 @@ class Match:
             raise InputError(
                 f"The values of {listed(self.y.indexes['sample'][far])} are not on the scale of the matrix that was "
                 f"fitted: they are typically {_median(values[:, far].ravel()):,.4g}, where the fit's means are "
-                f"{_median(self.model.level[rows]):,.4g} (transform: {transform}). Give them in the same units."
+                f"{_median(self.model.level[rows]):,.4g} (transform: {transform}). Give them in the same units, "
+                "and leave out any library that failed."
             )
         return expected
 

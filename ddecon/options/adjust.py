@@ -13,6 +13,10 @@ from ddecon.options.spec import Option
 class ScoreOptions(SampleOptions):
     """The options of `score`."""
 
+    partial: Annotated[
+        bool, Option("Estimate new samples' factors even though the matrix lacks some of the fit's features.")
+    ] = False
+
 
 @dataclass(frozen=True, kw_only=True)
 class AdjustOptions(ScoreOptions):
@@ -29,9 +33,6 @@ class AdjustOptions(ScoreOptions):
     ] = None
     blind: Annotated[
         bool, Option("Use no label or covariate of the samples, but only their values: the mode for prediction.")
-    ] = False
-    partial: Annotated[
-        bool, Option("Estimate new samples' factors even though the matrix lacks some of the fit's features.")
     ] = False
 
     def __post_init__(self) -> None:

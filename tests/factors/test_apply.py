@@ -104,6 +104,12 @@ def test_partial_takes_absent_features_as_missing():
     assert_allclose(ddecon.adjust(new[:300], fit, partial=True), ddecon.adjust(blanked, fit)[:300], atol=1e-9)
 
 
+def test_a_few_features_are_scored_only_on_request():
+    with pytest.raises(InputError, match="only 30 of the fit's features"):
+        ddecon.score(Y[:30], FIT)
+    assert np.corrcoef(ddecon.score(Y[:30], FIT, partial=True)[:, 0], FIT["factors"][:, 0])[0, 1] > 0.5
+
+
 def test_bad_rows_stay_as_they_are():
     y = Y.copy()
     y[0], y[1, 0] = 5, np.nan
