@@ -18,7 +18,7 @@ import numpy as np
 import ddecon
 from benchmarks.harness import best_of, measured, print_table
 from ddecon.engine.blas import blas_threads
-from ddecon.engine.context import using
+from ddecon.engine.progress import showing
 from ddecon.engine.plan import krylov_width
 from ddecon.io.store import write_matrix
 from ddecon.workflow.run import session
@@ -80,7 +80,7 @@ def run(folder, samples, features, factors="permutation"):
 
         ddecon.fit(ddecon.simulate_cohort(), "x")  # the workers load their libraries
         workers, y = set(get_client().nthreads()), ddecon.read(path)
-        with using(progress=count), measured() as usage:
+        with showing(count), measured() as usage:
             fit = ddecon.fit(y, "x", n_factors=factors)
         lost = len(workers - set(get_client().nthreads()))
     least = floor(path, y, fit, passes)

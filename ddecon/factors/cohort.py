@@ -91,6 +91,8 @@ class Cohort:
     """The features whose values the baseline keeps."""
     imputer: SampleModel | None = None
     """What predicts missing values for the decompositions, if it is more than the design."""
+    noise_share: float = 1.0
+    """The share of a typical feature's residual variance that is not in factors, where the pilot has told it."""
 
     @cached_property
     def baseline(self) -> Regression:

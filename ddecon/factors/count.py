@@ -42,12 +42,12 @@ def count_with(problem: Problem, estimator: str) -> Count:
         return Count(0, np.empty(0))
     found = ESTIMATORS[estimator](problem)
     shares, n_factors = found.shares, min(found.n_factors, most)
-    while problem.standardised and estimator in _AGAINST_NOISE and n_factors < most:
-        if n_factors == len(shares):
-            shares = _shares(problem, min(2 * n_factors, most + 1))
-        if not spectrum.masked(shares, n_factors, problem.cohort.model.df, int(problem.cohort.usable.sum())):
+    while problem.standardised and estimator in _AGAINST_NOISE:
+        features = int(problem.cohort.usable.sum())
+        n_factors = min(most, spectrum.unmasked_count(shares, n_factors, problem.cohort.model.df, features))
+        if n_factors < len(shares):
             break
-        n_factors += 1
+        shares = _shares(problem, min(2 * n_factors, most + 1))
     return Count(n_factors, shares[: max(len(found.shares), n_factors + 1)], found.nulls)
 
 

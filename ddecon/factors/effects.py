@@ -51,7 +51,7 @@ def choose_effects(problem: Problem, solution: Solution, effect: str, keep: Sequ
         raise InputError(f"Cannot keep {listed(unknown)}, which is not among the factors. {there}")
     in_direct = ~np.isin(names, list(keep))
     in_total = _unrelated(problem, solution, in_direct) if solution.robust else np.zeros(len(names), bool)
-    overlap = term_overlap(problem, solution.adjusting_for(in_direct))
+    overlap = term_overlap(problem.cohort.design, solution.adjusting_for(in_direct))
     total = overlap.separated if effect == "auto" else np.full(len(overlap.r2), effect == "total")
     return Effects(in_direct, in_total, overlap, total, bool(total.any()))
 

@@ -1,6 +1,6 @@
 """The test that all methods share. It equals a refit of each feature on the design and the factors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import chdtri, fdtrc
 
 from ddecon.arrays import Bools, Floats, Ints
+from ddecon.factors.cohort import Cohort, Regression
 from ddecon.factors.problem import Problem, Solution
 from ddecon.kernels.count_weights import CountWeights
 from ddecon.kernels.multitest import adjust_pvalues
-from ddecon.kernels.refit import Arrays, Refit, refit
+from ddecon.kernels.refit import Estimates, Refit, refit
 from ddecon.kernels.robust import null_sd
 from ddecon.kernels.sandwich import Sandwich, variance_multipliers
 from ddecon.kernels.tails import two_sided
@@ -74,82 +75,77 @@ def feature_tests(problem: Problem, solution: Solution, adjustments: list[Bools]
     """
     unique = {chosen.tobytes(): chosen for chosen in adjustments}
     solutions = [_restricted(problem, solution, chosen) for chosen in unique.values()]
-    refits = [_refit(problem, own) for own in solutions]
+    refits = [_refit(problem, own, all_factors=own is solution) for own in solutions]
     widened = [solution.robust and any(chosen) and np.array_equal(chosen, direct) for chosen in unique.values()]
-    each = zip(solutions, refits, _refitted(problem, refits), widened, strict=True)
+    each = zip(solutions, refits, _estimates(problem, solutions, refits), widened, strict=True)
     tests = dict(zip(unique, (_tests(problem, *arguments) for arguments in each), strict=True))
     return [tests[chosen.tobytes()] for chosen in adjustments]
 
 
 def _restricted(problem: Problem, solution: Solution, chosen: Bools) -> Solution:
-    if chosen.any() or not solution.n_factors:
+    if chosen.any():
         return solution.adjusting_for(chosen)
+    if not solution.n_factors:
+        return replace(solution)  # a copy, since any factors that were not sought stay in the residuals
     return Solution(problem.cohort.baseline, solution.confounding[:, :0])
 
 
-def _refit(problem: Problem, solution: Solution) -> Refit:
+def _refit(problem: Problem, solution: Solution, *, all_factors: bool) -> Refit:
     """The terms as contrasts in the regression's basis, where B̂ = B* − AΨ, and what else their tests need."""
     cohort, regression = problem.cohort, solution.regression
-    design = cohort.design
+    design, model = cohort.design, regression.model
     corrected = np.hstack([np.eye(len(solution.confounding)), -solution.confounding])
     contrasts = design.terms.to_numpy() @ corrected[design.nuisance :]
+    if model.weights is not None and not all_factors:
+        model, change = model.reweighted(_tempered_weights(cohort, regression))
+        contrasts = contrasts @ np.linalg.inv(change)
     reml = design.random is not None and not problem.moderated
     sandwich = weights = None
     # Under moderation, a random intercept's variance ratio is shared, and the sandwich gives each feature its own.
     if design.primary and not reml and (problem.robust_errors or design.random):
         joint = [contrasts[: design.primary]] if design.primary > 1 else []
-        sandwich = Sandwich.of(regression.model, [*contrasts[:, None], *joint])
+        sandwich = Sandwich.of(model, [*contrasts[:, None], *joint])
     if design.primary and problem.count_weights:
         used, libraries = cohort.testable(regression), cohort.y["library_size"].to_numpy()
         noise = regression.variance[used], regression.df[used].astype(float)
-        weights = CountWeights.of(regression.mean[used], *noise, libraries, cohort.model.weights)
-    return Refit(regression.model, contrasts, design.primary, weights, reml, sandwich)
+        weights = CountWeights.of(regression.mean[used], *noise, libraries, model.weights)
+    return Refit(model, contrasts, design.primary, weights, reml, sandwich)
 
 
-def _refitted(problem: Problem, refits: list[Refit]) -> list[Arrays]:
-    """What the pass finds for each regression, if one is needed."""
+def _tempered_weights(cohort: Cohort, regression: Regression) -> Floats:
+    """Sample weights for a test that leaves some factors in, and so adds their variance to every sample's noise."""
+    used = cohort.usable
+    left = np.mean(regression.variance[used] / cohort.baseline.variance[used])
+    weights = 1 / (cohort.model.root_weights**-2 + max(0.0, left / cohort.noise_share - 1))
+    return np.asarray(weights / weights.mean())
+
+
+def _estimates(problem: Problem, solutions: list[Solution], refits: list[Refit]) -> list[Estimates]:
+    """Each regression's estimates for every feature. They take a pass only where the coefficients do not give them."""
     cohort, first = problem.cohort, refits[0]
-    if not first.primary or not (first.every_row or first.sandwich or np.any(cohort.usable & cohort.incomplete)):
-        return [{} for _ in refits]
+    estimates = [
+        spec.of_complete(solution.regression.coef, solution.regression.rss)
+        for solution, spec in zip(solutions, refits, strict=True)
+    ]
+    every_row = first.count_weights or first.reml or first.sandwich or cohort.model.weights is not None
+    wanted = cohort.usable if every_row else cohort.usable & cohort.incomplete
+    if not first.primary or not wanted.any():
+        return estimates
     columns = max(spec.model.basis.shape[1] for spec in refits)
     arguments: dict[str, Any] = {
-        "tile": cohort.blocks.tile(columns),
-        "row_bytes": 8 * (8 * cohort.model.samples + len(refits) * (4 * len(first.contrasts) + columns)),
-        "usable": cohort.usable,
+        "tile": cohort.blocks.tile(columns) // 4,
+        "row_bytes": 8 * (8 * cohort.model.samples + len(refits) * (8 * len(first.contrasts) + columns)),
+        "wanted": wanted,
         "incomplete": cohort.incomplete,
     }
-    _, found = cohort.blocks.map_reduce("tests", refit, cohort.model, refits, **arguments)
-    arrays: list[Arrays] = [{} for _ in refits]
-    for key, values in found.items():
+    for key, values in cohort.blocks.map_reduce("tests", refit, refits, **arguments)[1].items():
         number, name = key.split()
-        arrays[int(number)][name] = values
-    return arrays
-
-
-def _estimates(problem: Problem, solution: Solution, spec: Refit, own_fits: Arrays) -> Arrays:
-    """The arrays of `refit` for every feature: from the regression, unless a feature has a fit of its own."""
-    cohort, regression = problem.cohort, solution.regression
-    beta, covariance = regression.coef @ spec.contrasts.T, spec.contrasts @ spec.contrasts.T
-    unit_sd = np.sqrt(np.diag(covariance))
-    z = (beta / unit_sd)[:, : spec.primary]
-    correlation = (covariance / np.outer(unit_sd, unit_sd))[: spec.primary, : spec.primary]
-    estimates = {
-        "beta": beta,
-        "unit_variance": np.tile(unit_sd**2, (len(beta), 1)),
-        "wald": np.vecdot(z @ np.linalg.inv(correlation), z),
-        "rss": regression.rss.copy(),
-        "df": regression.df.astype(float),
-    }
-    own = cohort.usable if spec.every_row else cohort.usable & cohort.incomplete
-    for name, values in own_fits.items():
-        rows = cohort.usable if name == "ratio" else own
-        estimates.setdefault(name, np.full((len(beta), *values.shape[1:]), np.nan))[rows] = values
+        estimates[int(number)].setdefault(name, np.full((len(wanted), *values.shape[1:]), np.nan))[wanted] = values
     return estimates
 
 
-def _tests(problem: Problem, solution: Solution, spec: Refit, own_fits: Arrays, widened: bool) -> Tests:
+def _tests(problem: Problem, solution: Solution, spec: Refit, found: Estimates, widened: bool) -> Tests:
     cohort = problem.cohort
-    found = _estimates(problem, solution, spec, own_fits)
     status = np.where(cohort.usable, cohort.screened(solution.regression), cohort.status)
     status[(status == Status.OK) & (found["df"] < 1)] = Status.TOO_FEW_SAMPLES
     tested = status == Status.OK

@@ -48,6 +48,11 @@ class Pilot:
         """The rows with missing values."""
         return np.asarray(np.isnan(self.values.sum(axis=1)))
 
+    def seen(self, model: SampleModel) -> float:
+        """The share of a complete feature's information that the features have on average."""
+        columns = model.basis.shape[1]
+        return float((self.df.mean() + columns) / (model.df + columns))
+
     def standardised(self, model: SampleModel, imputer: SampleModel | None = None) -> Floats:
         """Whitened residuals, each row with unit variance."""
         rows = model.residuals((imputer or model).complete(self.values, self.incomplete))
@@ -63,6 +68,8 @@ class Noise:
     """Its basis is the design's."""
     factors: Floats
     """The pilot's own, as orthonormal vectors in the model's residual space."""
+    share: float = 1.0
+    """The mean share of a feature's residual variance that they leave."""
 
 
 def pilot_candidates(y: xr.DataArray) -> Ints:
@@ -91,7 +98,7 @@ def estimate_noise(pilot: Pilot, model: SampleModel, *, weighted: bool) -> Noise
     # The residual space has this many variances and covariances to tell the samples' weights by.
     weighted = weighted and left * (left + 1) / 2 > model.samples
     noise = _alternated(pilot, design, Noise(model, factors), rows, weighted=weighted)
-    if noise.model.weights is not None and not _differ(np.log(noise.model.weights), noise, len(rows)):
+    if noise.model.weights is not None and not _differ(np.log(noise.model.weights), noise, pilot.seen(model) * len(rows)):
         return _alternated(pilot, design, Noise(model, factors), rows, weighted=False)
     return noise
 
@@ -104,7 +111,7 @@ def _first_factors(rows: Floats, model: SampleModel) -> Floats:
     """The factors of the samples' correlations, in which a noisy sample does not stand out."""
     sd = np.sqrt(_variances(np.einsum("ij,ij->j", rows, rows), len(rows) * model.room))
     weights = model.root_weights**2 / sd**2
-    scaled_model = replace(model, weights=weights).spanning(model.unwhiten(model.basis.T).T)[0]
+    scaled_model = model.reweighted(weights)[0]
     if isinstance(model, RandomIntercept):
         scaled_model = SampleModel(model.basis, sd**-2).spanning(model.basis)[0]
     scaled = scaled_model.project((rows / sd).T).T
@@ -113,8 +120,7 @@ def _first_factors(rows: Floats, model: SampleModel) -> Floats:
     most = min(_MOST_FACTORS, model.df - 1, len(rows) // 4)
     shares = leading_values(gram.astype(np.float32), most + 1) / np.trace(gram)
     n_factors = min(most, int(np.sum(shares > 1.02 * spectrum.equal_noise_edge(model.df, len(rows)))))
-    while n_factors < most and spectrum.masked(shares, n_factors, model.df, len(rows)):
-        n_factors += 1
+    n_factors = min(most, spectrum.unmasked_count(shares, n_factors, model.df, len(rows)))
     if not n_factors:
         return np.empty((model.samples, 0))
     vectors = leading_pairs(gram, n_factors)[1]
@@ -126,16 +132,18 @@ def _alternated(pilot: Pilot, design: Floats, noise: Noise, rows: Floats, *, wei
     """Update the noise from what the factors leave, and the factors by a step of subspace iteration, in turn."""
     incomplete, grouped = pilot.incomplete.any(), isinstance(noise.model, RandomIntercept)
     observed = np.isfinite(pilot.values) if incomplete else None
+    seen = pilot.seen(noise.model)
     for step in range(_MOST_STEPS if weighted or grouped or incomplete else 0):
         model, full = noise.model, noise.model.extended(noise.factors)
         if incomplete or step:
             rows = pilot.standardised(model, full)
         scores = rows @ noise.factors
         left = rows - np.dot(scores, noise.factors.T)
-        left *= np.sqrt((pilot.df - scores.shape[1]).clip(min=0) / np.vecdot(left, left).clip(min=1e-12))[:, None]
+        variances = np.vecdot(left, left).clip(min=1e-12) / (pilot.df - scores.shape[1]).clip(min=1e-9)
+        left /= np.sqrt(variances)[:, None]
         updated = _with_ratio(model, left, full) if isinstance(model, RandomIntercept) else model
-        log_variances = np.log(_sample_variances(left, observed, full)) if weighted else np.zeros(model.samples)
-        unequal = _differ(log_variances, noise, len(rows))
+        log_variances = np.log(_sample_variances(left, observed, full, seen)) if weighted else np.zeros(model.samples)
+        unequal = _differ(log_variances, noise, seen * len(rows))
         if weighted and (unequal or model.weights is not None):
             weights = model.root_weights**2 / np.exp(log_variances)
             weights = np.minimum(weights, _HEAVIEST * np.median(weights))
@@ -144,17 +152,20 @@ def _alternated(pilot: Pilot, design: Floats, noise: Noise, rows: Floats, *, wei
             break
         updated = updated.spanning(design)[0]
         factors = model.unwhiten(scores.T @ rows)
-        noise = Noise(updated, np.linalg.qr(updated.project(updated.whiten(factors).T))[0])
+        noise = Noise(updated, np.linalg.qr(updated.project(updated.whiten(factors).T))[0], variances.clip(max=2).mean())
         if step and _change(model, updated) < np.sqrt(0.5 / len(rows)):
             break
     return noise
 
 
-def _sample_variances(left: Floats, observed: Bools | None, model: SampleModel) -> Floats:
+def _sample_variances(left: Floats, observed: Bools | None, model: SampleModel, seen: float) -> Floats:
     """Each sample's mean squared residual, over that of a typical sample with its leverage."""
     if observed is None:
         return _variances(np.einsum("ij,ij->j", left, left), len(left) * model.room)
-    return _variances(np.einsum("ij,ij,ij->j", left, left, observed), observed.sum(axis=0) * model.room)
+    # A feature that is seen in fewer samples gives each of them more leverage.
+    leverage = np.vecdot(model.basis, model.basis)
+    room = model.room * seen * (model.room + leverage) / (seen * model.room + leverage).clip(min=1e-12)
+    return _variances(np.einsum("ij,ij,ij->j", left, left, observed), observed.sum(axis=0) * room)
 
 
 def _variances(squares: Floats, expected: Floats) -> Floats:
@@ -166,7 +177,7 @@ def _variances(squares: Floats, expected: Floats) -> Floats:
     return ratios.clip(1e-3, None)
 
 
-def _differ(log_variances: Floats, noise: Noise, features: int) -> bool:
+def _differ(log_variances: Floats, noise: Noise, features: float) -> bool:
     """Whether log variances are further apart than those of normal noise, whose variance is 2 / features."""
     room = noise.model.extended(noise.factors).room
     centred = log_variances - np.average(log_variances, weights=room)

@@ -11,14 +11,20 @@ R² = ‖a‖² / (1 + ‖a‖²) of the term, and their best prediction of it i
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import fdtrc, ncfdtr
 
 from ddecon.arrays import Bools, Floats
-from ddecon.factors.problem import Problem, Solution
+from ddecon.factors.problem import Solution
+from ddecon.kernels.samples import SampleModel
+from ddecon.prepare.design import Design
 
-#: Groups are separated if the factors would explain this share of the term in groups of equal size, do so beyond
-#: chance, and few samples cross.
+#: Groups are separated if the factors would explain this share of the term in groups of equal size, clearly explain
+#: more than a confounder would, and few samples cross.
 _LEAST_R2, _LARGEST_PVALUE, _MOST_CROSSING = 2 / 3, 0.05, 0.03
+#: R² / (1 − R²) for a strong confounder whose groups still overlap: their means are two SDs apart.
+_CONFOUNDER_ODDS = 1.0
+#: Samples are matched, as in pairs, if the known covariates take this share of their degrees of freedom.
+_MATCHED = 1 / 3
 #: A sample crosses if it lies this far along the way from its own group's median to the other's.
 _CROSSED = 0.8
 
@@ -36,11 +42,30 @@ class Overlap:
     """Samples × terms: the mix of the factors that best predicts the term."""
 
 
-def term_overlap(problem: Problem, solution: Solution) -> Overlap:
+@dataclass(frozen=True)
+class _Geometry:
+    """The design and the factors with all samples weighing alike, since a noisy sample has a place among them too."""
+
+    design: Design
+    model: SampleModel
+    """Its basis is the design's, followed by U."""
+    confounding: Floats
+    """Primary columns × factors."""
+
+    @classmethod
+    def of(cls, design: Design, solution: Solution) -> "_Geometry":
+        model, change = solution.regression.model.reweighted(None)
+        columns = len(solution.confounding)
+        factors = change @ np.vstack([solution.confounding, np.eye(solution.n_factors)])
+        confounding = factors[design.nuisance : columns] @ np.linalg.inv(factors[columns:])
+        return cls(design.rotated(model.basis[:, :columns], change[:columns, :columns]), model, confounding)
+
+
+def term_overlap(design: Design, solution: Solution) -> Overlap:
     """Judge each term. Where the factors separate some levels of a category, that stands for all of its terms."""
-    design = problem.cohort.design
-    terms = design.terms.to_numpy()
-    overlap = _overlap(problem, solution, terms, choices=1)
+    geometry = _Geometry.of(design, solution)
+    terms = geometry.design.terms.to_numpy()
+    overlap = _overlap(geometry, terms, choices=1)
     owners = np.array(design.owners[len(design.owners) - design.primary :])
     # Contrasts exist only for a single category, and belong to it.
     term_owners = np.append(owners, owners[:1].repeat(len(terms) - len(owners)))
@@ -48,39 +73,46 @@ def term_overlap(problem: Problem, solution: Solution) -> Overlap:
         if np.sum(owners == owner) < 2 or not solution.n_factors:
             continue
         span = np.linalg.qr(terms[: design.primary][owners == owner].T)[0]
-        canonical = span @ np.linalg.svd(span.T @ solution.confounding[design.nuisance :])[0][:, 0]
-        whole = _overlap(problem, solution, canonical[None], choices=span.shape[1])
+        canonical = span @ np.linalg.svd(span.T @ geometry.confounding)[0][:, 0]
+        whole = _overlap(geometry, canonical[None], choices=span.shape[1])
         taken = (term_owners == owner) & ~overlap.separated & whole.separated
         for name, values in vars(overlap).items():
             values[..., taken] = getattr(whole, name)
     return overlap
 
 
-def _overlap(problem: Problem, solution: Solution, terms: Floats, choices: int) -> Overlap:
+def _overlap(geometry: _Geometry, terms: Floats, choices: int) -> Overlap:
     """For terms that were each chosen as the best of so many dimensions."""
-    design, model = problem.cohort.design, solution.regression.model
+    design, model = geometry.design, geometry.model
     errors = np.linalg.norm(terms, axis=1)[:, None]
-    associations = terms / errors @ solution.confounding[design.nuisance :]
+    associations = terms / errors @ geometry.confounding
     odds = np.vecdot(associations, associations)
-    parameters, df = max(solution.n_factors * choices, 1), model.df + 1
+    parameters, df = max(associations.shape[1] * choices, 1), model.df + 1
     pvalue = fdtrc(parameters, df, odds * df / parameters)
     # Taking x before the covariates keeps a sample with its group where the covariates explain much of x.
-    contrasts = _plain_contrasts(problem, terms)
+    contrasts = _plain_contrasts(design, terms)
     groups = contrasts * errors / np.vecdot(contrasts, contrasts)[:, None]
-    within = model.unwhiten(associations @ model.basis[:, len(solution.confounding) :].T)
+    factors = model.basis[:, design.basis.shape[1] :]
+    within = model.unwhiten(associations @ factors.T)
+    # The known covariates take a share of each sample's own deviation, a half in pairs. That is put back.
+    tested = model.basis[:, design.nuisance :]
+    within /= np.sqrt(np.clip(model.room + np.vecdot(tested, tested) + 1 / model.samples, 0.25, 1))
     separation = (groups * odds[:, None] + within) / (1 + odds[:, None]) * np.sqrt(model.samples)
     sides = np.sign(contrasts) * (np.abs(contrasts) > 1e-8 * np.abs(contrasts).max(axis=1, keepdims=True, initial=0))
     crossing = np.array([_crossing(scores, side) for scores, side in zip(separation, sides, strict=True)])
     # A given distance between two groups explains less of the term the more unequal they are.
     imbalance = model.samples / 4 * (1 / np.sum(sides > 0, axis=1) + 1 / np.sum(sides < 0, axis=1))
     balanced = np.maximum(odds, (odds - 2 * parameters / df) * imbalance)
-    separated = (balanced / (1 + balanced) > _LEAST_R2) & (pvalue < _LARGEST_PVALUE) & (crossing < _MOST_CROSSING)
+    # Matched samples are mostly processed together and respond unequally, so there the alternative is chance.
+    matched = design.matrix.shape[1] - design.primary - 1 >= _MATCHED * model.samples
+    confounder = _CONFOUNDER_ODDS * model.samples / imbalance
+    doubt = pvalue if matched else 1 - ncfdtr(parameters, df, confounder, odds * df / parameters)
+    separated = (balanced / (1 + balanced) > _LEAST_R2) & (doubt < _LARGEST_PVALUE) & (crossing < _MOST_CROSSING)
     return Overlap(odds / (1 + odds), pvalue, crossing, separated, separation.T)
 
 
-def _plain_contrasts(problem: Problem, terms: Floats) -> Floats:
+def _plain_contrasts(design: Design, terms: Floats) -> Floats:
     """Terms × samples: the weights that estimate each term with no covariates. Levels that it leaves out get none."""
-    design = problem.cohort.design
     columns = design.matrix.to_numpy()[:, design.matrix.shape[1] - design.primary :]
     centred, corner = columns - columns.mean(axis=0), design.triangle[design.nuisance :, design.nuisance :]
     scale = np.linalg.norm(centred, axis=0)

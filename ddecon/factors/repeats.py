@@ -32,7 +32,7 @@ def nested_groupings(design: Design, table: pd.DataFrame) -> list[Grouping]:
     declared = design.random or design.absorbed
     found = []
     for name, column in table.drop(columns=design.coding.table.columns).items():
-        if column.dtype.kind == "f" and np.any(column.to_numpy() % 1 > 0):
+        if column.dtype.kind == "f" and np.any(column > np.floor(column)):
             continue
         codes, levels = pd.factorize(column)
         # A sample with no label is a set of its own.

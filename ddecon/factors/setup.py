@@ -68,6 +68,7 @@ def open_problem(y: xr.DataArray, options: ModelOptions, n_factors: int | None =
     method = METHODS[options.method]
     cohort = plan_cohort(y, options, n_factors)
     controls = None if options.controls is None else _control_mask(cohort.y.indexes["feature"], options.controls)
+    cohort.blocks.keep()
     cohort = _transformed(cohort, options)
     weights = options.weights or ("both" if method.weighted else "none")
     weighted = weights in ("both", "samples")
@@ -145,7 +146,7 @@ def _with_noise(cohort: Cohort, pilot: Pilot, *, weighted: bool) -> Cohort:
     if noise.model is cohort.model and imputer is None:
         return cohort
     design = cohort.design.rotated(noise.model.basis, noise.model.basis.T @ noise.model.whiten(cohort.design.basis.T).T)
-    return replace(cohort, design=design, model=noise.model, imputer=imputer, pick=None)
+    return replace(cohort, design=design, model=noise.model, imputer=imputer, noise_share=noise.share, pick=None)
 
 
 def _check_count(n_factors: int, most: int, why: str) -> None:

@@ -1,6 +1,7 @@
-"""The part of the tests that needs the values again: rows with a fit of their own, and sandwich variances."""
+"""The part of the tests that needs the values again: fits under other weights, and sandwich variances."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from ddecon.kernels.count_weights import CountWeights
 from ddecon.kernels.samples import RandomIntercept, SampleModel
 from ddecon.kernels.sandwich import Sandwich
 
-Arrays = dict[str, NDArray[Any]]
+#: By row: `beta` and `unit_variance` for each term, `wald`, `rss` and `df`, as in `row_fits.RowFits`. A sandwich adds
+#: its `ratio`, and REML its `term_df` and `joint_df`.
+Estimates = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Refit:
     """One regression to be tested."""
 
     model: SampleModel
-    """Its basis is the design's, followed by any factors."""
+    """Its basis spans the design and any factors."""
     contrasts: Floats
     """Terms × columns of the basis. The first `primary` are also tested jointly."""
     primary: int
@@ -28,54 +31,60 @@ class Refit:
     """Whether each feature estimates its own random intercept."""
     sandwich: Sandwich | None
 
-    @property
-    def every_row(self) -> bool:
-        """Whether complete rows need a fit of their own too."""
-        return self.reml or self.count_weights is not None
+    @cached_property
+    def _joint_basis(self) -> Floats:
+        return np.asarray(np.linalg.qr(self.contrasts[: self.primary].T)[0])
+
+    def of_complete(self, coef: Floats, rss: Floats) -> Estimates:
+        """The estimates for complete rows, from their coefficients on the basis."""
+        joint = coef @ self._joint_basis
+        return {
+            "beta": coef @ self.contrasts.T,
+            "unit_variance": np.tile(np.vecdot(self.contrasts, self.contrasts), (len(coef), 1)),
+            "wald": np.vecdot(joint, joint),
+            "rss": rss.astype(float),
+            "df": np.full(len(coef), float(self.model.df)),
+        }
 
 
-def refit(
-    block: Floats, design: SampleModel, refits: list[Refit], *, usable: Bools, incomplete: Bools
-) -> tuple[None, Arrays]:
-    """For each regression, under keys that start with its number, the arrays that it asks for.
-
-    `ratio` has a row for each usable feature. The rest have one for each usable feature with a fit of its own.
-    """
-    if not usable.all():
-        block, incomplete = block[usable], incomplete[usable]
-    found: Arrays = {}
-    shared: Floats = np.empty((0, block.shape[1]))
-    if refits[0].count_weights:
-        shared = design.residuals(design.complete(block, incomplete), block.dtype)
-    elif refits[0].sandwich:
-        shared = design.residuals(block[~incomplete] if incomplete.any() else block, block.dtype)
+def refit(block: Floats, refits: list[Refit], *, wanted: Bools, incomplete: Bools) -> tuple[None, Estimates]:
+    """The estimates of each regression for the wanted rows, under keys that start with its number."""
+    if not wanted.all():
+        block, incomplete = block[wanted], incomplete[wanted]
+    complete = block[~incomplete] if incomplete.any() else block
+    centred = np.subtract(complete, complete[:, :1], dtype=np.float64)
+    found = {}
     for number, spec in enumerate(refits):
-        factors = spec.model.basis[:, design.basis.shape[1] :].astype(shared.dtype)
-        residuals = shared - np.dot(shared @ factors, factors.T) if factors.size else shared
-        own = np.ones(len(block), bool) if spec.every_row else incomplete
-        arrays, own_residuals = _own_fits(block[own], _weights(block, incomplete, residuals, spec), spec)
-        if spec.sandwich:
-            arrays["ratio"] = np.empty((len(block), len(spec.sandwich.df)))
-            arrays["ratio"][own] = spec.sandwich.ratios(own_residuals, complete=not incomplete.any())
-            if not spec.every_row:
-                arrays["ratio"][~own] = spec.sandwich.ratios(residuals, complete=True)
-        found |= {f"{number} {name}": values for name, values in arrays.items()}
+        if spec.count_weights or spec.reml:
+            estimates = _own_fits(block, _count_weights(block, incomplete, spec), spec)
+        else:
+            estimates = _shared_fits(centred, spec)
+            if incomplete.any():
+                own, order = _own_fits(block[incomplete], None, spec), np.argsort(np.argsort(incomplete, stable=True))
+                estimates = {name: np.concatenate([values, own[name]])[order] for name, values in estimates.items()}
+        found |= {f"{number} {name}": values for name, values in estimates.items()}
     return None, found
 
 
-def _weights(block: Floats, incomplete: Bools, residuals: Floats, spec: Refit) -> Floats | None:
-    """The weights of counts, from their fitted values."""
+def _shared_fits(rows: Floats, spec: Refit) -> Estimates:
+    whitened = spec.model.whiten(rows)
+    coef = whitened @ spec.model.basis
+    residuals = np.dot(coef, spec.model.basis.T)
+    np.subtract(whitened, residuals, out=residuals)
+    estimates = spec.of_complete(coef, np.vecdot(residuals, residuals))
+    if spec.sandwich:
+        estimates["ratio"] = spec.sandwich.ratios(residuals, estimates["rss"], complete=True)
+    return estimates
+
+
+def _count_weights(block: Floats, incomplete: Bools, spec: Refit) -> Floats | None:
     if spec.count_weights is None:
         return None
-    return spec.count_weights(spec.model.complete(block, incomplete) - spec.model.unwhiten(residuals))
+    values = spec.model.complete(block, incomplete)
+    return spec.count_weights(values - spec.model.unwhiten(spec.model.residuals(values)))
 
 
-def _own_fits(rows: Floats, weights: Floats | None, spec: Refit) -> tuple[Arrays, Floats]:
-    """Each row's estimates, and its whitened residuals."""
-    residuals, terms = rows.astype(np.float64), len(spec.contrasts)
-    if not len(rows) and not spec.reml:
-        by_term, by_row = np.empty((0, terms)), np.empty(0)
-        return {"beta": by_term, "unit_variance": by_term, "wald": by_row, "rss": by_row, "df": by_row}, residuals
+def _own_fits(rows: Floats, weights: Floats | None, spec: Refit) -> Estimates:
     from ddecon.kernels.row_fits import fit_rows
 
     # A row is fitted with weights of mean 1, which the variance ratio of a random intercept refers to.
@@ -83,8 +92,12 @@ def _own_fits(rows: Floats, weights: Floats | None, spec: Refit) -> tuple[Arrays
     if weights is not None:
         scale = weights.mean(axis=1)
         weights /= scale[:, None]
+    residuals = rows.astype(np.float64)
     fits = fit_rows(residuals, weights, spec.model.row_model, spec.contrasts, spec.primary)
-    found: Arrays = {name: getattr(fits, name) for name in ("beta", "unit_variance", "wald", "rss", "df")}
+    found: Estimates = {name: getattr(fits, name) for name in ("beta", "unit_variance", "wald", "rss", "df")}
+    if spec.sandwich:
+        complete = bool(np.all(fits.observed == spec.model.samples))
+        found["ratio"] = spec.sandwich.ratios(residuals, fits.rss, complete=complete)
     if spec.reml:
         from ddecon.kernels.mixed import fit_mixed
 
@@ -95,4 +108,4 @@ def _own_fits(rows: Floats, weights: Floats | None, spec: Refit) -> tuple[Arrays
         found["wald"][np.isnan(fits.wald)] = np.nan
     found["unit_variance"] = found["unit_variance"] / scale[:, None]
     found["wald"], found["rss"] = found["wald"] * scale, found["rss"] * scale
-    return found, residuals
+    return found

@@ -78,6 +78,10 @@ class SampleModel:
         signs = np.where(np.diag(triangle) < 0, -1, 1)
         return replace(self, basis=basis * signs), triangle * signs[:, None]
 
+    def reweighted(self, weights: Floats | None) -> tuple[Self, Floats]:
+        """The same regression under other weights, and the matrix that takes its coefficients to the new ones."""
+        return replace(self, weights=weights).spanning(self.unwhiten(self.basis.T).T)
+
     def extended(self, vectors: Floats) -> Self:
         """The model that also regresses out some orthonormal vectors from the space of its residuals."""
         return replace(self, basis=np.hstack([self.basis, vectors]))

@@ -63,15 +63,12 @@ class Sandwich:
             df.append(own_df)
         return cls(scores, np.column_stack(shares), model.room, model.clusters, np.array(df))
 
-    def ratios(self, residuals: Floats, *, complete: bool) -> Floats:
+    def ratios(self, residuals: Floats, rss: Floats, *, complete: bool) -> Floats:
         """r for each row and test. Unless the rows are `complete`, a residual of zero is a missing value."""
         if self.clusters is None:
-            squared_scores = np.hstack([*self.scores, np.ones((len(self.room), 1))]) ** 2
-            sums = np.square(residuals) @ squared_scores.astype(residuals.dtype)
-            sandwich, rss = sums[:, :-1], sums[:, -1]
+            sandwich = np.square(residuals) @ np.hstack(self.scores) ** 2
         else:
             sandwich = np.column_stack([self._clustered(residuals, score) for score in self.scores])
-            rss = np.vecdot(residuals, residuals)
         observed = np.ones((1, len(self.room))) if complete else (residuals != 0).astype(float)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(sandwich / (observed @ self.shares) / (rss / (observed @ self.room))[:, None])

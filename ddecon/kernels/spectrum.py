@@ -10,6 +10,10 @@ _MATERIAL_SHARE = 0.04
 _FEWEST_FEATURES = 100
 #: Counting stops where a further factor would leave fewer residual degrees of freedom than this.
 _FEWEST_DF = 4
+#: A small study has at most this many residual degrees of freedom. This many components are a few.
+_SMALL_STUDY, _FEW = 30, 3
+#: A component is above the noise if it exceeds the mean by this many times what the noise edge does.
+_ABOVE_NOISE = 1.4
 
 
 def equal_noise_edge(df: int, features: int) -> float:
@@ -17,17 +21,25 @@ def equal_noise_edge(df: int, features: int) -> float:
     return float((1 + np.sqrt(df / features)) ** 2 / df)
 
 
-def masked(shares: Floats, counted: int, df: int, features: int) -> bool:
-    """Whether the next component stands far above the noise that the counted ones leave.
+def unmasked_count(shares: Floats, counted: int, df: int, features: int) -> int:
+    """Go on counting the components that the counted ones mask. `shares` are the leading ones, of standardised rows.
 
-    A null divides the whole variance among all components, so strong factors lift it above weaker ones.
+    A null divides the whole variance among all components, so strong factors lift it above weaker ones. Here each
+    further component is compared with the noise that those before it leave. It counts if it holds a material share
+    of that, or in a small study if it is one of a few that stand above an otherwise flat spectrum.
     """
-    left, df, features = 1 - shares[:counted].sum(), df - counted, features - counted
-    if not counted or features < _FEWEST_FEATURES or left < 1e-4 or df < 2:
-        return False
-    edge = equal_noise_edge(df, features)
-    least = edge + _MATERIAL_SHARE if df > _FEWEST_DF else 1.5 * edge
-    return bool(shares[counted] / left > least)
+    if not counted or features < _FEWEST_FEATURES:
+        return counted
+    place = np.arange(min(len(shares), df - 1))
+    left = 1 - np.append(0, np.cumsum(shares))[place]
+    share, level = shares[place] / left.clip(min=1e-4), 1 / (df - place)
+    edge = level * (1 + np.sqrt((df - place) / (features - place).clip(min=1))) ** 2
+    material = share > np.where(df - place > _FEWEST_DF, edge + _MATERIAL_SHARE, 1.5 * edge)
+    counted += int(np.argmin(np.append(material[counted:] & (left[counted:] > 1e-4), False)))
+    above_noise = share - level > _ABOVE_NOISE * (edge - level)
+    flat_from = counted + int(np.argmin(np.append(above_noise[counted:], False)))
+    few = flat_from < len(place) and flat_from - counted <= _FEW and df - flat_from >= _FEWEST_DF
+    return flat_from if few and df <= _SMALL_STUDY else counted
 
 
 def noise_edge(squares: Floats, df: int) -> float:

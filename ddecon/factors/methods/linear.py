@@ -10,8 +10,10 @@ from ddecon.factors.problem import Problem, Solution
 def dsva(problem: Problem, n_factors: int) -> Solution:
     """Lee, Sun, Wright and Zou (2017): A is the least squares of B* on Ψ over all features, centred."""
     regression = problem.projection(n_factors)
-    coef = regression.coef[problem.informative(regression)]
-    return Solution(regression, least_squares_confounding(coef - coef.mean(axis=0), n_factors))
+    used = problem.informative(regression)
+    coef, information = regression.coef[used], regression.information[used, None]
+    centred = (coef - coef.mean(axis=0)) * information  # features with missing values count for less
+    return Solution(regression, least_squares_confounding(centred, n_factors))
 
 
 def ruv4(problem: Problem, n_factors: int) -> Solution:
