@@ -18,8 +18,8 @@ import numpy as np
 import ddecon
 from benchmarks.harness import best_of, measured, print_table
 from ddecon.engine.blas import blas_threads
-from ddecon.engine.progress import showing
 from ddecon.engine.plan import krylov_width
+from ddecon.engine.progress import showing
 from ddecon.io.store import write_matrix
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings

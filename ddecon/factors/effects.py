@@ -11,6 +11,7 @@ from scipy.special import fdtrc, stdtrit
 
 from ddecon.arrays import Bools, Floats
 from ddecon.errors import InputError, listed
+from ddecon.factors.coefficients import Factors
 from ddecon.factors.overlap import Overlap, term_overlap
 from ddecon.factors.problem import Problem, Solution
 
@@ -43,7 +44,9 @@ def factor_names(n_factors: int) -> list[str]:
     return [f"SV{number + 1}" for number in range(n_factors)]
 
 
-def choose_effects(problem: Problem, solution: Solution, effect: str, keep: Sequence[str] = ()) -> Effects:
+def choose_effects(
+    problem: Problem, solution: Solution, factors: Factors, effect: str, keep: Sequence[str] = ()
+) -> Effects:
     """Apply `effect`, which is auto, direct or total. Neither effect adjusts for the factors named in `keep`."""
     names = factor_names(solution.n_factors)
     if unknown := [name for name in keep if name not in names]:
@@ -51,7 +54,7 @@ def choose_effects(problem: Problem, solution: Solution, effect: str, keep: Sequ
         raise InputError(f"Cannot keep {listed(unknown)}, which is not among the factors. {there}")
     in_direct = ~np.isin(names, list(keep))
     in_total = _unrelated(problem, solution, in_direct) if solution.robust else np.zeros(len(names), bool)
-    overlap = term_overlap(problem.cohort.design, solution.adjusting_for(in_direct))
+    overlap = term_overlap(problem.cohort.design, solution.adjusting_for(in_direct), factors.scores[:, in_direct])
     total = overlap.separated if effect == "auto" else np.full(len(overlap.r2), effect == "total")
     return Effects(in_direct, in_total, overlap, total, bool(total.any()))
 

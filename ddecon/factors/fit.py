@@ -6,6 +6,7 @@ import xarray as xr
 from ddecon import __version__
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import stage
+from ddecon.factors.coefficients import Factors
 from ddecon.factors.count import Count, count_with
 from ddecon.factors.effects import choose_effects
 from ddecon.factors.inference import feature_tests
@@ -47,17 +48,18 @@ def fit(y: xr.DataArray, options: FitOptions) -> xr.Dataset:
             count = count_with(problem, str(options.n_factors)) if given is None else Count(given, np.empty(0))
         with stage("correction"):
             solution = method.solve(problem, count.n_factors)
+            factors = Factors.of(problem, solution)
         if given and solution.factors is None:
             count = Count(given, problem.decomposition.known / problem.squares.sum())
         with stage("tests"):
-            effects = choose_effects(problem, solution, options.chosen_effect, options.keep_factors or ())
+            effects = choose_effects(problem, solution, factors, options.chosen_effect, options.keep_factors or ())
             adjustments = [effects.in_direct, effects.in_total, np.zeros(solution.n_factors, bool)]
             direct, total, unadjusted = feature_tests(problem, solution, adjustments, effects.in_direct)
             attrs = _attributes(problem, solution, options)
             attrs["joint_effect"] = "total" if effects.joint_total else "direct"
             if solution.robust:
                 attrs["spread"] = direct.widening
-            return assemble(Fitted(problem, count, solution, effects, direct, total, unadjusted), attrs)
+            return assemble(Fitted(problem, count, solution, factors, effects, direct, total, unadjusted), attrs)
 
 
 def _attributes(problem: Problem, solution: Solution, options: FitOptions) -> dict[str, object]:

@@ -98,7 +98,9 @@ def estimate_noise(pilot: Pilot, model: SampleModel, *, weighted: bool) -> Noise
     # The residual space has this many variances and covariances to tell the samples' weights by.
     weighted = weighted and left * (left + 1) / 2 > model.samples
     noise = _alternated(pilot, design, Noise(model, factors), rows, weighted=weighted)
-    if noise.model.weights is not None and not _differ(np.log(noise.model.weights), noise, pilot.seen(model) * len(rows)):
+    if noise.model.weights is not None and not _differ(
+        np.log(noise.model.weights), noise, pilot.seen(model) * len(rows)
+    ):
         return _alternated(pilot, design, Noise(model, factors), rows, weighted=False)
     return noise
 
@@ -152,7 +154,9 @@ def _alternated(pilot: Pilot, design: Floats, noise: Noise, rows: Floats, *, wei
             break
         updated = updated.spanning(design)[0]
         factors = model.unwhiten(scores.T @ rows)
-        noise = Noise(updated, np.linalg.qr(updated.project(updated.whiten(factors).T))[0], variances.clip(max=2).mean())
+        noise = Noise(
+            updated, np.linalg.qr(updated.project(updated.whiten(factors).T))[0], variances.clip(max=2).mean()
+        )
         if step and _change(model, updated) < np.sqrt(0.5 / len(rows)):
             break
     return noise

@@ -18,13 +18,16 @@ from ddecon.factors.problem import Solution
 from ddecon.kernels.samples import SampleModel
 from ddecon.prepare.design import Design
 
-#: Groups are separated if the factors would explain this share of the term in groups of equal size, clearly explain
-#: more than a confounder would, and few samples cross.
+#: Groups are separated if the factors would explain this share of the term in groups of equal size, beyond chance,
+#: few samples cross, and something speaks against a confounder.
 _LEAST_R2, _LARGEST_PVALUE, _MOST_CROSSING = 2 / 3, 0.05, 0.03
 #: R² / (1 − R²) for a strong confounder whose groups still overlap: their means are two SDs apart.
 _CONFOUNDER_ODDS = 1.0
-#: Samples are matched, as in pairs, if the known covariates take this share of their degrees of freedom.
-_MATCHED = 1 / 3
+#: One group varies more than the other along the factors if an F test of their variances gives less than this.
+_UNEVEN_PVALUE = 0.01
+#: Samples are matched, as in pairs, if the known covariates take this share of their degrees of freedom. With no more
+#: than this many left, a confounder and a response cannot be told apart.
+_MATCHED, _FEW_DF = 1 / 3, 8
 #: A sample crosses if it lies this far along the way from its own group's median to the other's.
 _CROSSED = 0.8
 
@@ -51,19 +54,22 @@ class _Geometry:
     """Its basis is the design's, followed by U."""
     confounding: Floats
     """Primary columns × factors."""
+    scores: Floats
+    """U with the factors' parts in the design put back, those in the known covariates included."""
 
     @classmethod
-    def of(cls, design: Design, solution: Solution) -> "_Geometry":
+    def of(cls, design: Design, solution: Solution, scores: Floats) -> "_Geometry":
         model, change = solution.regression.model.reweighted(None)
         columns = len(solution.confounding)
         factors = change @ np.vstack([solution.confounding, np.eye(solution.n_factors)])
         confounding = factors[design.nuisance : columns] @ np.linalg.inv(factors[columns:])
-        return cls(design.rotated(model.basis[:, :columns], change[:columns, :columns]), model, confounding)
+        scores = scores @ np.linalg.inv(model.whiten(scores.T) @ model.basis[:, columns:]).T
+        return cls(design.rotated(model.basis[:, :columns], change[:columns, :columns]), model, confounding, scores)
 
 
-def term_overlap(design: Design, solution: Solution) -> Overlap:
+def term_overlap(design: Design, solution: Solution, scores: Floats) -> Overlap:
     """Judge each term. Where the factors separate some levels of a category, that stands for all of its terms."""
-    geometry = _Geometry.of(design, solution)
+    geometry = _Geometry.of(design, solution, scores)
     terms = geometry.design.terms.to_numpy()
     overlap = _overlap(geometry, terms, choices=1)
     owners = np.array(design.owners[len(design.owners) - design.primary :])
@@ -103,11 +109,17 @@ def _overlap(geometry: _Geometry, terms: Floats, choices: int) -> Overlap:
     # A given distance between two groups explains less of the term the more unequal they are.
     imbalance = model.samples / 4 * (1 / np.sum(sides > 0, axis=1) + 1 / np.sum(sides < 0, axis=1))
     balanced = np.maximum(odds, (odds - 2 * parameters / df) * imbalance)
-    # Matched samples are mostly processed together and respond unequally, so there the alternative is chance.
-    matched = design.matrix.shape[1] - design.primary - 1 >= _MATCHED * model.samples
+    apart = (balanced / (1 + balanced) > _LEAST_R2) & (pvalue < _LARGEST_PVALUE) & (crossing < _MOST_CROSSING)
+    # In a small study, a confounder's groups often lie apart by chance. These speak for a response instead: the groups
+    # are too far apart for that; one group is far less alike than the other; or they are a few matched samples, which
+    # are mostly processed together.
     confounder = _CONFOUNDER_ODDS * model.samples / imbalance
-    doubt = pvalue if matched else 1 - ncfdtr(parameters, df, confounder, odds * df / parameters)
-    separated = (balanced / (1 + balanced) > _LEAST_R2) & (doubt < _LARGEST_PVALUE) & (crossing < _MOST_CROSSING)
+    too_far = 1 - ncfdtr(parameters, df, confounder, odds * df / parameters) < _LARGEST_PVALUE
+    mixes = associations @ geometry.scores.T
+    uneven = np.array([_unequal_variances(mix, side) for mix, side in zip(mixes, sides, strict=True)]) < _UNEVEN_PVALUE
+    covariates = design.matrix.shape[1] - design.primary - 1
+    few_matched = covariates >= _MATCHED * model.samples and model.df + associations.shape[1] <= _FEW_DF
+    separated = apart & (too_far | uneven | few_matched)
     return Overlap(odds / (1 + odds), pvalue, crossing, separated, separation.T)
 
 
@@ -117,6 +129,14 @@ def _plain_contrasts(design: Design, terms: Floats) -> Floats:
     centred, corner = columns - columns.mean(axis=0), design.triangle[design.nuisance :, design.nuisance :]
     scale = np.linalg.norm(centred, axis=0)
     return np.asarray(terms @ corner / scale @ np.linalg.pinv(centred / scale))
+
+
+def _unequal_variances(scores: Floats, side: Floats) -> float:
+    """The two-sided p-value of an F test."""
+    narrow, wide = sorted((scores[side < 0], scores[side > 0]), key=np.var)
+    if min(len(narrow), len(wide)) < 3 or not wide.var():
+        return 1.0
+    return float(2 * fdtrc(len(wide) - 1, len(narrow) - 1, wide.var(ddof=1) / max(narrow.var(ddof=1), 1e-300)))
 
 
 def _crossing(scores: Floats, side: Floats) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ddecon.arrays import Floats
-from ddecon.factors.coefficients import design_coefficients, factor_scores
+from ddecon.factors.coefficients import Factors, design_coefficients
 from ddecon.factors.count import Count
 from ddecon.factors.display import FitResult
 from ddecon.factors.effects import Effects, factor_names, mediated_shares, term_associations
@@ -88,6 +88,7 @@ class Fitted:
     problem: Problem
     count: Count
     solution: Solution
+    factors: Factors
     effects: Effects
     direct: Tests
     total: Tests
@@ -163,7 +164,6 @@ def _test_arrays(fitted: Fitted) -> dict[str, Any]:
 def _factor_arrays(fitted: Fitted) -> dict[str, Any]:
     problem, solution = fitted.problem, fitted.solution
     cohort, regression = problem.cohort, solution.regression
-    scores, loadings = factor_scores(cohort, solution)
     associations = term_associations(problem, solution).T
     regressed = regression.df >= 0
     return {
@@ -174,11 +174,11 @@ def _factor_arrays(fitted: Fitted) -> dict[str, Any]:
         "control": problem.controls,
         "correlation": associations / np.sqrt(1 + associations**2),
         "mediated": mediated_shares(problem, solution),
-        "factors": scores,
-        "loadings": loadings,
+        "factors": fitted.factors.scores,
+        "loadings": fitted.factors.loadings,
         "sample_weight": cohort.model.root_weights**2,
         "design": cohort.design.matrix.to_numpy(),
-        "coefficients": design_coefficients(cohort, regression, scores, loadings),
+        "coefficients": design_coefficients(cohort, regression, fitted.factors),
     }
 
 

@@ -7,6 +7,7 @@ import xarray as xr
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import stage
 from ddecon.errors import InputError
+from ddecon.factors.coefficients import Factors
 from ddecon.factors.count import ESTIMATORS, count_with
 from ddecon.factors.effects import choose_effects
 from ddecon.factors.inference import feature_tests
@@ -94,7 +95,7 @@ def _swept(problem: Problem, options: SweepOptions) -> xr.Dataset:
         with stage("correction"):
             solution = METHODS[options.method].solve(problem, numbers[row])
         with stage("tests"):
-            effects = choose_effects(problem, solution, options.chosen_effect)
+            effects = choose_effects(problem, solution, Factors.of(problem, solution), options.chosen_effect)
             joint = problem.cohort.design.primary > 1
             total = effects.joint_total if joint else effects.total[0]
             adjustment = effects.in_total if total else effects.in_direct

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ddecon.factors.coefficients import Factors
 from ddecon.factors.count import count_with
 from ddecon.factors.effects import choose_effects
 from ddecon.factors.inference import feature_tests
@@ -73,7 +74,8 @@ def one_run(features: int, seed: int, run: int, setting: int, **parameters: Any)
     truth = y["true_beta"].to_numpy()
     rows = []
     for method, problem, solution in _solutions(y, random):
-        effects = choose_effects(problem, solution, METHODS[method].effect if method in METHODS else "direct")
+        effect = METHODS[method].effect if method in METHODS else "direct"
+        effects = choose_effects(problem, solution, Factors.of(problem, solution), effect)
         [tests] = feature_tests(problem, solution, [effects.removed], effects.in_direct)
         found = discoveries(tests.padj[:, 0], truth != 0)
         scores = {"auc": auc(tests.pvalue[:, 0], truth != 0), "mse": np.mean((tests.beta[:, 0] - truth) ** 2)}
