@@ -18,6 +18,8 @@ from ddecon.kernels.samples import RandomIntercept, SampleModel
 
 #: A pilot has about this many values, in no fewer and no more features than these.
 _PILOT_VALUES, _SMALLEST_PILOT, _LARGEST_PILOT = 1_000_000, 600, 5000
+#: However many samples there are, no array of the pilot's has more values than this.
+MOST_VALUES = 4_000_000
 #: Fewer features than this do not tell a sample's variance.
 _FEWEST_FEATURES = 50
 _MOST_FACTORS = 80
@@ -106,7 +108,7 @@ def estimate_noise(pilot: Pilot, model: SampleModel, *, weighted: bool) -> Noise
 
 
 def _pilot_size(samples: int) -> int:
-    return int(np.clip(_PILOT_VALUES // samples, _SMALLEST_PILOT, _LARGEST_PILOT))
+    return int(min(np.clip(_PILOT_VALUES // samples, _SMALLEST_PILOT, _LARGEST_PILOT), MOST_VALUES // samples + 1))
 
 
 def _first_factors(rows: Floats, model: SampleModel) -> Floats:

@@ -24,7 +24,8 @@ _LEAST_R2, _LARGEST_PVALUE, _MOST_CROSSING = 2 / 3, 0.05, 0.03
 #: R² / (1 − R²) for a strong confounder whose groups still overlap: their means are two SDs apart.
 _CONFOUNDER_ODDS = 1.0
 #: One group varies more than the other along the factors if an F test of their variances gives less than this.
-_UNEVEN_PVALUE = 0.01
+#: An uneven response explains less of its term than an even one, so a smaller share is then enough.
+_UNEVEN_PVALUE, _LEAST_UNEVEN_R2 = 0.01, 0.6
 #: Samples are matched, as in pairs, if the known covariates take this share of their degrees of freedom. With no more
 #: than this many left, a confounder and a response cannot be told apart.
 _MATCHED, _FEW_DF = 1 / 3, 8
@@ -109,7 +110,7 @@ def _overlap(geometry: _Geometry, terms: Floats, choices: int) -> Overlap:
     # A given distance between two groups explains less of the term the more unequal they are.
     imbalance = model.samples / 4 * (1 / np.sum(sides > 0, axis=1) + 1 / np.sum(sides < 0, axis=1))
     balanced = np.maximum(odds, (odds - 2 * parameters / df) * imbalance)
-    apart = (balanced / (1 + balanced) > _LEAST_R2) & (pvalue < _LARGEST_PVALUE) & (crossing < _MOST_CROSSING)
+    balanced_r2, apart = balanced / (1 + balanced), (pvalue < _LARGEST_PVALUE) & (crossing < _MOST_CROSSING)
     # In a small study, a confounder's groups often lie apart by chance. These speak for a response instead: the groups
     # are too far apart for that; one group is far less alike than the other; or they are a few matched samples, which
     # are mostly processed together.
@@ -119,7 +120,9 @@ def _overlap(geometry: _Geometry, terms: Floats, choices: int) -> Overlap:
     uneven = np.array([_unequal_variances(mix, side) for mix, side in zip(mixes, sides, strict=True)]) < _UNEVEN_PVALUE
     covariates = design.matrix.shape[1] - design.primary - 1
     few_matched = covariates >= _MATCHED * model.samples and model.df + associations.shape[1] <= _FEW_DF
-    separated = apart & (too_far | uneven | few_matched)
+    separated = apart & np.where(
+        uneven, balanced_r2 > _LEAST_UNEVEN_R2, (balanced_r2 > _LEAST_R2) & (too_far | few_matched)
+    )
     return Overlap(odds / (1 + odds), pvalue, crossing, separated, separation.T)
 
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import bdtrc
 
 from ddecon.arrays import Floats, Ints
 from ddecon.errors import InputError
-from ddecon.factors.noise import Pilot
-from ddecon.kernels.samples import SampleModel
+from ddecon.factors.noise import MOST_VALUES, Pilot
+from ddecon.kernels.samples import SampleModel, indicators
 from ddecon.prepare.design import Design, Grouping
 
 #: Sets are many and small if there are this many, of at most this size on average or as many as there are sets.
@@ -59,9 +58,12 @@ def check_groupings(pilot: Pilot, model: SampleModel, groupings: list[Grouping])
     pair_sd = np.sqrt(max(np.vdot(gram, gram) - model.df - diagonal @ diagonal, 1e-12) / pairs)
     correlated = []
     for grouping in groupings:
-        members = sparse.csr_array((np.ones(model.samples), (grouping.codes, np.arange(model.samples))))
+        members = indicators(grouping.codes)
         sizes = np.bincount(grouping.codes)
-        expected = np.sum(members.T.toarray() * model.project(members.T.toarray()))
+        expected = model.samples - np.sum((members @ model.basis) ** 2)
+        if model.absorbed and model.clusters is not None:
+            shared = members @ indicators(model.clusters).T
+            expected -= np.sum(shared.power(2) @ (1 / np.bincount(model.clusters)))
         within_pairs = sizes @ (sizes - 1)
         excess = (np.sum((members @ rows.T) ** 2) - expected - diagonal.sum()) / within_pairs
         if excess > _LEAST_CORRELATION and excess > _LEAST_SCORE * pair_sd / np.sqrt(within_pairs / 2):
@@ -84,7 +86,9 @@ def check_duplicates(pilot: Pilot, model: SampleModel, design: Design) -> None:
     corner = rows[:_FEWEST_FEATURES, :_FEWEST_FEATURES]
     if 4 * np.linalg.matrix_rank(corner, 1e-6) < min(model.df, _FEWEST_FEATURES):
         return  # in a matrix with no noise, samples are close by chance
-    queries = np.arange(0, model.samples, -(-model.samples // _MOST_QUERIES))
+    queries = np.arange(
+        0, model.samples, -(-model.samples // min(_MOST_QUERIES, MOST_VALUES // 4 // model.samples + 1))
+    )
     nearest, closeness = _nearest(rows, model, queries)
     primary = np.unique(design.matrix.to_numpy()[:, -design.primary :], axis=0, return_inverse=True)[1]
     agrees, close = primary[queries] == primary[nearest], closeness < _CLOSE

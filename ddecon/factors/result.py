@@ -22,7 +22,7 @@ from ddecon.prepare.matrix import feature_table
 from ddecon.prepare.screen import status_names
 from ddecon.prepare.transform import INTERNAL_COORDS
 
-__all__ = ["VARIABLES", "Fitted", "assemble", "check_fit", "checked_fit", "factors_table", "results_table"]
+__all__ = ["VARIABLES", "Fitted", "assemble", "checked_fit", "factors_table", "results_table"]
 
 #: Each of these is also there with the suffixes of `_EFFECTS`.
 _TESTS = {
@@ -187,11 +187,6 @@ def _spectrum_arrays(count: Count, n_factors: int) -> dict[str, Any]:
     nulls = np.full((len(count.nulls), shown), np.nan)
     nulls[:, : count.nulls.shape[1]] = count.nulls[:, :shown]
     return {"spectrum": count.shares[:shown], "spectrum_null": nulls}
-
-
-def check_fit(fit: object) -> None:
-    """Refuse anything else in a fit's place."""
-    checked_fit(fit)
 
 
 def results_table(fit: xr.Dataset) -> pd.DataFrame:

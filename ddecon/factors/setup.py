@@ -172,8 +172,3 @@ def _control_mask(features: pd.Index, controls: Iterable[Any]) -> Bools:
     if len(found) < len(wanted):
         log.warning(f"{len(wanted) - len(found):,} of {len(wanted):,} controls are not in the matrix.")
     return mask
-
-
-def open_cohort(y: xr.DataArray, primary: Any, adjust: Any, *, factors: int | None, **options: Any) -> Cohort:
-    """`plan_cohort`, by keywords."""
-    return plan_cohort(y, ModelOptions(primary, adjust, method="pca", **options), factors)

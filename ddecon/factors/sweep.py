@@ -113,8 +113,3 @@ def _swept(problem: Problem, options: SweepOptions) -> xr.Dataset:
     }
     attrs = {"method": options.method, "alpha": options.alpha}
     return xr.Dataset(variables, {"n_factors": numbers, "other": numbers}, attrs)
-
-
-def count_and_sweep(y: xr.DataArray, **options: object) -> tuple[pd.Series, xr.Dataset]:
-    """`compare_counts`, by keywords."""
-    return compare_counts(y, SweepOptions(**options))  # type: ignore[arg-type]

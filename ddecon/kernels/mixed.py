@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from ddecon.arrays import Floats, Ints
-from ddecon.kernels.samples import RandomIntercept
+from ddecon.kernels.samples import RandomIntercept, indicators
 
 _MOST_STEPS, _LONGEST_STEP, _TOLERANCE = 40, 1.5, 1e-8
 #: The bound on log(1 + λV̄), for features that do not vary within the groups.
@@ -73,7 +72,7 @@ def fit_mixed(
 
 def _moments(values: Floats, weights: Floats, df: Ints, model: RandomIntercept) -> _Moments:
     design, samples = model.row_model.design, model.samples
-    members = sparse.csr_array((np.ones(samples), (model.groups, np.arange(samples))))
+    members = indicators(model.groups)
     both = np.empty((samples, len(values), design.shape[1] + 1))
     both[:, :, :-1] = design[:, None, :]
     both[:, :, -1] = np.nan_to_num(values - np.nanmean(values, axis=1, keepdims=True)).T

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.kernels.regression import project_out
@@ -292,6 +293,11 @@ class RandomIntercept(_Grouped):
         between = np.vecdot(coordinates, coordinates)
         floor = 1e-4 * total + 1e-30
         return np.maximum(between, floor), np.maximum(total - between, floor)
+
+
+def indicators(groups: Ints) -> sparse.csr_array:
+    """Groups × samples: 1 where the sample is in the group."""
+    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
 
 
 def tiles(rows: int, samples: int) -> Iterator[slice]:

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse, special
 
 from ddecon.arrays import Floats, Ints
-from ddecon.kernels.samples import SampleModel
+from ddecon.kernels.samples import SampleModel, indicators
 
 #: The range of log F and log φ.
 _LOG_RANGE = (-3.5, 6.5)
@@ -50,7 +50,7 @@ class Sandwich:
     def of(cls, model: SampleModel, tests: list[Floats]) -> "Sandwich":
         """For tests that are given as contrasts × columns of the model's basis."""
         clusters = np.arange(model.samples) if model.clusters is None else model.clusters
-        members = sparse.csr_array((np.ones(model.samples), (clusters, np.arange(model.samples))))
+        members = indicators(clusters)
         scores, shares, df = [], [], []
         for contrasts in tests:
             influence = model.basis @ np.linalg.qr(contrasts.T)[0]

@@ -16,6 +16,8 @@ from formulaic.parser.types import Term
 from formulaic.utils.constraints import LinearConstraints
 
 from ddecon.arrays import Bools, Floats, Ints
+from ddecon.engine.plan import check_result
+from ddecon.engine.resources import driver_memory
 from ddecon.errors import InputError, listed
 from ddecon.options.fit import Terms
 from ddecon.prepare.covariates import check_levels, clean_covariates, note_if_coded
@@ -25,6 +27,8 @@ from ddecon.prepare.formula import Aliases, parse_terms, plain_name, split_rando
 _COLLINEAR = 1e-9
 #: A category with this many levels is quicker to absorb than to regress on.
 _MANY_LEVELS = 20
+#: Building and factorising the design holds it this many times.
+_DESIGN_COPIES = 5
 
 
 @dataclass(frozen=True)
@@ -114,8 +118,8 @@ def build_design(
     table = clean_covariates(samples[used + labels], missing, reference or {}, labels)
     for name in columns.used(" ".join(map(str, tested))):
         check_levels(name, table[name], chosen=name in (reference or {}))
-    for term in known + tested:
-        _check_term(term, table, columns)
+    width = sum(_checked_width(term, table, columns) for term in known + tested)
+    check_result(f"A design of about {width:,} columns", _DESIGN_COPIES * 8 * len(table) * width, driver_memory())
     matrix, terms, coding = _materialise(table, known, tested, columns)
     if len(matrix) <= matrix.shape[1]:
         raise InputError(
@@ -203,8 +207,8 @@ def _name(term: Term, columns: Aliases) -> str:
     return ":".join(plain_name(factor, columns) for factor in term.factors)
 
 
-def _check_term(term: Term, table: pd.DataFrame, columns: Aliases) -> None:
-    """Catch, before any matrix is built, the categories that cannot be estimated."""
+def _checked_width(term: Term, table: pd.DataFrame, columns: Aliases) -> int:
+    """About how many columns a term has. Categories that cannot be estimated are caught before any is built."""
     categories = []
     for factor in term.factors:
         name = plain_name(factor, columns)
@@ -226,6 +230,7 @@ def _check_term(term: Term, table: pd.DataFrame, columns: Aliases) -> None:
                 f"The interaction {_name(term, columns)!r} has an empty cell: no sample has {cell}. "
                 "Drop the interaction, or merge levels."
             )
+    return prod(map(len, levels))
 
 
 def _materialise(
