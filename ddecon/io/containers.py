@@ -12,30 +12,17 @@ import zarr
 from numpy.typing import NDArray
 
 from ddecon.engine.source import Source, as_dask
-from ddecon.errors import InputError, RunError
+from ddecon.errors import InputError
 from ddecon.io.chunks import zarr_store
 from ddecon.io.files import files_in
 from ddecon.io.labels import axis_table, labelled
-from ddecon.io.options import Options, choose_matrix, samples_are_rows
-from ddecon.io.paths import ZARR_GROUPS, Location, is_local, is_storage_failure, is_web, locate, open_binary
+from ddecon.io.options import Options, choose_matrix, reading, samples_are_rows
+from ddecon.io.paths import ZARR_GROUPS, Location, is_local, is_web, locate, open_binary
 from ddecon.io.stream import Block, Stream, labels_of, tiled_blocks
 
 log = logging.getLogger(__name__)
 
 _SAMPLE_DIMS = {"sample", "samples", "sample_id", "obs"}
-
-
-@contextmanager
-def _reading(name: object) -> Iterator[None]:
-    """Report as bad input whatever a library raises on a damaged file; each has exceptions of its own."""
-    try:
-        yield
-    except (InputError, RunError, MemoryError):
-        raise
-    except Exception as error:
-        if is_storage_failure(error):
-            raise
-        raise InputError(f"Cannot read {name}, which may be truncated or damaged: {error}") from error
 
 
 class ZarrMatrix(Source):
@@ -50,7 +37,7 @@ class ZarrMatrix(Source):
         self.is_remote = not is_local(locate(name)[0])
 
     def tile(self, rows: slice, columns: slice) -> NDArray[Any]:
-        with _reading(self.name):
+        with reading(self.name):
             values = self.variable.isel({self.dims[0]: rows, self.dims[1]: columns}).to_numpy()
         return values if self.variable.dims == self.dims else values.T
 
@@ -63,7 +50,7 @@ def open_zarr(path: Location, options: Options) -> xr.DataArray | Stream:
     filesystem, inner = locate(path)
     if not any(filesystem.exists(f"{inner}/{name}") for name in ZARR_GROUPS):
         raise InputError(f"{path} is a folder, and not a Zarr store. Give a matrix file or a store.")
-    with _reading(path):
+    with reading(path):
         group = zarr.open_group(zarr_store(path), mode="r")
         if group.attrs.get("encoding-type") == "anndata":
             return _open_anndata(path, options, is_zarr=True)
@@ -135,10 +122,10 @@ def _open_anndata(path: Location, options: Options, *, is_zarr: bool) -> Stream:
     @contextmanager
     def opened() -> Iterator[Any]:
         if is_zarr:
-            with _reading(path):
+            with reading(path):
                 yield zarr.open_group(zarr_store(path), mode="r")
         else:
-            with open_binary(path) as raw, _reading(path), h5py.File(raw, "r") as file:
+            with open_binary(path) as raw, reading(path), h5py.File(raw, "r") as file:
                 yield file
 
     with opened() as group:

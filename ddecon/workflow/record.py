@@ -13,7 +13,7 @@ import numpy as np
 from fsspec import AbstractFileSystem
 
 import ddecon
-from ddecon.io.inputs import expanded
+from ddecon.io.inputs import files_read
 from ddecon.io.paths import ZARR_GROUPS, is_folder, is_local, is_web, read_error, resolve
 from ddecon.workflow.redact import redacted
 
@@ -44,7 +44,7 @@ def is_reread(place: str) -> bool:
 
 def _describe(place: str) -> dict[str, Any]:
     fs, path = resolve(place)
-    matches = expanded(place)
+    matches = files_read(place)
     if matches != [place]:
         files = {match: fs.info(match) for match in matches}
     elif not is_folder(place):
@@ -58,7 +58,7 @@ def _describe(place: str) -> dict[str, Any]:
         found = fs.find(path, detail=True)
         files = {name: info for name, info in found.items() if "/.ddecon/" not in name.removeprefix(path)}
     size = sum(info["size"] or 0 for info in files.values())
-    if path in files and 0 < size <= _LARGEST_HASHED:
+    if list(files) == [path] and 0 < size <= _LARGEST_HASHED:
         kind, content = "sha256", fs.cat_file(path)
     else:
         stamps = [(name.removeprefix(path), *_stamp(fs, info)) for name, info in sorted(files.items())]

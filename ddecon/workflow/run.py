@@ -15,7 +15,7 @@ from ddecon.cluster.sizes import parse_memory
 from ddecon.engine.checkpoint import Checkpoints, checkpointing
 from ddecon.engine.context import timing, using
 from ddecon.errors import InputError, RunError
-from ddecon.io.inputs import expanded
+from ddecon.io.inputs import files_read
 from ddecon.io.output import Output
 from ddecon.io.write import write_text
 from ddecon.workflow.record import describe_input, is_reread, plain, versions, work_key
@@ -105,7 +105,7 @@ def open_run(
     """
     start = time.perf_counter()
     places = {name: str(place) for name, place in (inputs or {}).items() if place is not None}
-    files = [*places.values(), *expanded(list(places.values()))]
+    files = [file for place in places.values() for file in (place, *files_read(place))]
     output = Output(settings.out, overwrite=settings.overwrite, inputs=files, command=command)
     described = {name: describe_input(place) for name, place in places.items()}
     notes = _Notes()

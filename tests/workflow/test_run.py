@@ -7,6 +7,7 @@ import pytest
 
 import ddecon
 from ddecon.engine.context import stage
+from ddecon.workflow.record import describe_input
 from ddecon.workflow.redact import redacted
 from ddecon.workflow.run import open_run
 from ddecon.workflow.settings import Settings
@@ -45,3 +46,17 @@ def test_the_record(tmp_path, monkeypatch):
 )
 def test_credentials_in_urls_are_hidden(text, shown):
     assert redacted(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("given", "changed"), [("q/*/quant.sf", "q/b/quant.sf"), ("q", "q/b/quant.sf"), ("m/matrix.mtx", "m/barcodes.tsv")]
+)
+def test_every_file_behind_an_input_is_in_its_fingerprint(tmp_path, given, changed):
+    for name in "q/a/quant.sf", "q/b/quant.sf", "m/matrix.mtx", "m/barcodes.tsv":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("before")
+    before = describe_input(f"{tmp_path}/{given}")
+    (tmp_path / "q/slurm.out").write_text("no input")
+    assert describe_input(f"{tmp_path}/{given}") == before
+    (tmp_path / changed).write_text("after")
+    assert describe_input(f"{tmp_path}/{given}") != before
