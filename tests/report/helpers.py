@@ -1,7 +1,12 @@
 """Reads a report as a browser's parser would."""
 
+import re
+import shlex
+from contextlib import chdir
 from html.parser import HTMLParser
+from pathlib import Path
 
+import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 from typer.testing import CliRunner
@@ -10,6 +15,7 @@ import ddecon
 from ddecon.cli.app import app
 from ddecon.report.page import Panels
 
+DOCS = Path(__file__).parents[2] / "docs"
 MARKUP = "<img src=x>&amp;"
 MATHS = r"$\x_{$ and $"
 
@@ -68,3 +74,15 @@ def cohort(samples=60, features=600, **options):
 def run(*words):
     result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
+
+
+def follow(page, folder):
+    """Run a page's Python and shell blocks in a folder, and return the names that they define."""
+    mpl.use("agg")
+    names = {}
+    with chdir(folder):
+        for language, code in re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
+            exec(code, names) if language == "python" else run(*shlex.split(code)[1:])
+    if "plt" in names:
+        names["plt"].close("all")
+    return names

@@ -1,6 +1,7 @@
 import logging
 import re
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -85,15 +86,15 @@ def test_every_method_gets_a_curve_through_its_own_hits(method):
     assert ("Lee et al. 2017" in report.methods) == (method in ("robust", "dsva"))
     assert len(report.references) == len(re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0]))
     if method != "none":
-        hits_by_count = curve(charts(report)["Hits against the count"], "Each count")
-        assert hits_by_count[count] == int((fit["padj"] < 0.05).sum())
+        assert Evidence(fit, y).swept["hits"].sel(n_factors=count) == int((fit["padj"] < 0.05).sum())
 
 
 @pytest.mark.parametrize("count", ESTIMATORS)
 def test_every_count_is_described(count):
-    report = ddecon.make_report(ddecon.fit(cohort(30, 300), "x", n_factors=count))
-    assert f"by the {count} count" in sound(report).text
-    assert ("Permutation null" in report.html()) == (count == "permutation")
+    fit = ddecon.fit(cohort(30, 300), "x", n_factors=count)
+    assert f"by the {count} count" in repr(ddecon.make_report(fit))
+    labels = ddecon.plot.spectrum(fit, ax=Figure().add_subplot()).get_legend_handles_labels()[1]
+    assert ("Permutation null" in labels) == (count == "permutation")
 
 
 def test_no_factors_and_no_discoveries():
@@ -187,6 +188,15 @@ def test_names_stay_text():
     assert not page.tags & {"img", "script"}
     assert {MARKUP, MATHS, "<script>", f"7</svg>{MARKUP}{MATHS}"} < set(page.texts)
     assert "<" not in report._repr_html_().partition("srcdoc")[2].removesuffix("></iframe></div>")
+
+
+def test_a_fit_stored_by_0_1():
+    fit = ddecon.open_result(Path(__file__).parent / "format1/fit.zarr")
+    report = ddecon.make_report(fit)
+    hits = int((fit["padj"][:, 0] < 0.05).sum())
+    assert report.findings[0][0].startswith(f"early against healthy: {hits} hits for the direct effect")
+    assert "the only one that ddecon 0.1.1 had" in sound(report).text
+    assert ddecon.describe_factors(fit)["tracks"].iloc[0].startswith("z1")
 
 
 def test_saving_replaces_a_report_but_no_other_file(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 import ddecon
 from ddecon.network.scan import scan
@@ -57,8 +58,9 @@ def test_a_small_pathway_is_drawn_whole_with_its_perturbed_nodes():
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method(method):
     report = ddecon.make_report(ddecon.sembap(*simulated(), method=method))
-    assert "16 nodes" in sound(report).text
-    assert len(labels(charts(report)["The pathway"])) == 16
+    assert "16 nodes" in repr(report)
+    report.sections[0].parts[0].panels[0](ax := Figure().add_subplot())
+    assert len(labels(ax)) == 16
     assert len(report.references) == len(re.findall(r" \d{4}[);]", report.methods.partition("was run with")[0]))
 
 
@@ -66,8 +68,7 @@ def test_a_large_pathway_gets_a_summary():
     report = ddecon.make_report(ddecon.sembap(*simulated(150, 100), group="group", method="cggm"))
     assert len(labels(charts(report)["The strongest part of the pathway"])) <= 32
     assert len(charts(report)["Before"].get_xticklabels()) == 28
-    assert "too large to draw" in sound(report).text
-    assert "A dash is an index that does not exist" in sound(report).text
+    assert re.search("too large to draw.*A dash is an index that does not exist", sound(report).text, re.DOTALL)
     assert any("singular" in line for line in report.attention)
 
 

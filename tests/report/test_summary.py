@@ -73,7 +73,7 @@ def test_forcing_the_direct_effect_on_it_is_warned_of():
     assert "direct effect, as asked. If group was assigned at random" in summary(fit)
     assert "--keep-factors SV1" in summary(fit)
     assert "Compare --effect total" in headline(fit)["attention"][0]
-    assert biology(fit).startswith("Yes, if")
+    assert biology(fit).startswith("Only if")
 
 
 def test_a_recorded_batch_comes_first_and_its_factor_is_described():

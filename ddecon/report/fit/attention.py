@@ -59,7 +59,7 @@ def _inflation(evidence: Evidence) -> Iterator[str]:
             f"The test statistics are inflated ({joined(high)}), and no factors were sought. Either many features "
             "respond or something hidden confounds them: a fit with the default method and count shows which."
         )
-    if low:
+    if low and len(low) == len(evidence.terms):
         remedy = "Fit with the default method and count." if unsought else "If samples are paired, adjust for the pair."
         yield (
             f"The test statistics are smaller than chance would make them ({joined(low)}), so effects may be "
@@ -95,7 +95,7 @@ def _outliers(evidence: Evidence) -> Iterator[str]:
         shares = fit["factors"].to_pandas() ** 2 / (fit.sizes["sample"] - 1)
         for factor, share in shares.loc[:, shares.max() > _ONE_SAMPLE].items():
             reasons[share.idxmax()] = f"{share.max():.0%} of {factor} is this one sample"
-    if evidence.weights is None and evidence.subsample:  # weights already allow for a noisy sample
+    if not evidence.weighs_samples and evidence.subsample:
         for sample, ratio in evidence.subsample.outliers().items():
             reasons[sample] = f"{ratio:,.1f} times the usual residual variance"
     if reasons:

@@ -29,11 +29,11 @@ def answer(evidence: Evidence, term: TermTests) -> Iterator[str]:
         yield f"{shared:,} of the {total.sum():,} would remain hits."
         return
     carriers = factors.carriers(evidence, term)
-    batch = len(carriers) > 0 and factors.tracks_a_batch(evidence, carriers.index[0])
+    batch = factors.removed_a_batch(evidence, term)
     if size >= _INTACT:
         yield "No."
     else:
-        yield "Probably not: it removed a batch." if batch else "Yes, if the factors are part of the response."
+        yield "Probably not: it removed a batch." if batch else "Only if the factors are part of the response."
     yield f"In the results, the {hits} typically keep {percent(size)} of their size, and {shared:,} remain hits."
     if size >= _INTACT:
         if shared < _INTACT * total.sum() and direct.sum() < total.sum():

@@ -72,7 +72,7 @@ def _judged(column: pd.Series, centred: Floats, level: float) -> Iterator[Confou
     """
     name, term = str(column.name), centred[:, 1]
     of_separation = partial_fits(column, centred[:, :1], centred[:, 1:])
-    of_term = partial_fits(column, centred[:, 1:2], centred[:, :0])
+    of_term = partial_fits(column, centred[:, 1:2], centred[:, :0]) if is_technical(name) else {}
     for kind, (left, parameters) in residuals_from(column, centred).items():
         formula = f"C({name})" if kind == "labels" and column.dtype.kind in "fiu" else name
         moves_separation = centred[:, 0].any() and kind in of_separation and of_separation[kind][1, 0] < level
@@ -84,7 +84,7 @@ def _judged(column: pd.Series, centred: Floats, level: float) -> Iterator[Confou
             before, after = (np.linalg.lstsq(values[:, 1:], values[:, 0])[0][0] for values in (centred, left))
             if before > 0 and after / before < 1 - _ACCOUNTS:
                 yield Confounder(name, formula, "accounts", min(1, 1 - after / before))
-        if is_technical(name) and kind in of_term:
+        if kind in of_term:
             r2, pvalue = of_term[kind][:, 0]
             if r2 > _ALIGNED and pvalue < level:
                 yield Confounder(name, formula, "aligned", r2)

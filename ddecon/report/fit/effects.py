@@ -63,6 +63,9 @@ def reasons(fit: xr.Dataset, terms: Sequence[TermTests]) -> Iterator[str]:
     if not fit.sizes["factor"]:
         yield "With no hidden factors, the direct and the total effect are the same."
         return
+    if not fit["in_direct"].any():
+        yield "Here the two are the same, since every factor is kept."
+        return
     if fit["in_total"].all():
         yield f"Here the two are the same: the factors are unrelated to {fit.attrs['primary']}, and removed as noise."
         return
@@ -85,17 +88,18 @@ def _why(fit: xr.Dataset, terms: Sequence[TermTests], effect: str) -> str:
         return f", the only one that ddecon {fit.attrs['version']} had. Fit again to let the data choose."
     if asked != "auto":
         return f", as the method {method} does." if asked == METHODS[method].effect else ", as asked."
-    share = f"explain {explained_share(terms)} of {fit.attrs['primary']}"
+    which = "the factors" if fit["in_direct"].all() else "the factors that you did not keep"
+    share = f"{which} explain {explained_share(terms)} of {fit.attrs['primary']}"
     if effect == "total":
         return (
-            f", because the factors {share} and the samples hardly overlap along them. Such factors are usually "
+            f", because {share} and the samples hardly overlap along them. Such factors are usually "
             "part of the response, and removing them would remove it too."
         )
     if all(term.evidence("factor_pvalue") >= 0.05 for term in terms):
         chance = f"which is within chance for {fit.sizes['sample']:,} samples"
-        return f", because the factors {share}, {chance}. They are removed as noise."
+        return f", because {share}, {chance}. They are removed as noise."
     return (
-        f", because the factors {share} and the samples overlap along them, as they do along a batch. They are "
+        f", because {share} and the samples overlap along them, as they do along a batch. They are "
         "removed as confounders."
     )
 

@@ -11,6 +11,7 @@ import xarray as xr
 from ddecon.errors import InputError
 from ddecon.factors.stored import checked_fit
 from ddecon.kernels.multitest import ALPHA
+from ddecon.options.methods import METHODS
 from ddecon.report.fit.confounders import Confounder, confounder
 from ddecon.report.fit.covariates import Associations, associations, named_in
 from ddecon.report.fit.effects import joint_effect
@@ -51,6 +52,13 @@ class Evidence:
     def tested(self) -> int:
         """How many features were tested."""
         return int(self.fit.sizes["feature"] - self.untested.sum())
+
+    @property
+    def weighs_samples(self) -> bool:
+        """Whether a noisy sample would have been given a low weight. A fit of 0.1 has no `count_weights`."""
+        attrs = self.fit.attrs
+        by_default = "both" if METHODS[attrs["method"]].weighted and "count_weights" in attrs else "none"
+        return attrs.get("weights", by_default) in ("both", "samples")
 
     @cached_property
     def weights(self) -> pd.Series | None:

@@ -1,7 +1,5 @@
 """What each factor is: how it goes with the variable, its top features, and the known columns that it tracks."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -77,17 +75,22 @@ def carriers(evidence: Evidence, term: TermTests) -> pd.Series:
     return mediated[mediated >= _CARRIES].nlargest(3)
 
 
-def tracks_a_batch(evidence: Evidence, factor: str) -> bool:
-    """Whether a technical column explains most of a factor."""
+def removed_a_batch(evidence: Evidence, term: TermTests) -> bool:
+    """Whether a technical column accounts for a term's link with the factors, or for the factor that carries most."""
+    names = [column.name for own, column in evidence.confounders if own is term and column.kind == "accounts"]
     found = evidence.associations
-    return any(map(is_technical, found.r2.index[(found.r2[factor] > 0.5) & (found.padj[factor] < 0.05)]))
+    for factor in carriers(evidence, term).index[:1]:
+        names += list(found.r2.index[(found.r2[factor] > 0.5) & (found.padj[factor] < 0.05)])
+    return any(map(is_technical, names))
 
 
-def how_to_keep(evidence: Evidence) -> Iterator[str]:
+def how_to_keep(evidence: Evidence) -> list[str]:
     """Said where a removed factor carries part of a total effect and is not plainly a batch."""
-    names = [name for term in evidence.terms if term.hits("total").any() for name in carriers(evidence, term).index]
-    if names and not tracks_a_batch(evidence, names[0]):
-        yield f"If a factor is part of the response, keep it by name, as in --keep-factors {names[0]}."
+    for term in evidence.terms:
+        names = carriers(evidence, term).index
+        if len(names) and term.hits("total").any() and not removed_a_batch(evidence, term):
+            return [f"If a factor is part of the response, keep it by name, as in --keep-factors {names[0]}."]
+    return []
 
 
 def overview(evidence: Evidence) -> str:

@@ -50,9 +50,9 @@ def _known_confounders(evidence: Evidence) -> Iterator[str]:
             yield f"{name} is strongly confounded with {term.label}, and explains {column.share:.0%} of it. {remedy}"
         elif is_technical(name):
             yield (
-                f"{name} is completely confounded with {term.label}: no {name} has samples on both sides. No analysis "
-                f"can tell the two apart, so any hit may come from {name}. Confirm the hits in samples that were "
-                "processed together."
+                f"{name} is completely confounded with {term.label}: none of its values has samples on both sides. "
+                f"No analysis can tell the two apart, so any hit may come from {name}. Confirm the hits in "
+                "samples that were processed together."
             )
 
 

@@ -17,13 +17,13 @@ from ddecon.engine.context import quietly, using
 from ddecon.engine.resources import BASELINE, driver_memory
 from ddecon.engine.source import source_of
 from ddecon.errors import InputError, listed
+from ddecon.factors.matching import Match
 from ddecon.factors.sweep import sweep
 from ddecon.kernels.eigen import Krylov, fix_signs
 from ddecon.kernels.regression import project_out
 from ddecon.options.fit import SweepOptions
 from ddecon.options.methods import METHODS
 from ddecon.prepare.matrix import as_matrix, take_samples
-from ddecon.prepare.transform import transformed
 
 #: A subsample has about this many values, in no fewer and no more features than these.
 _VALUES, _FEWEST, _MOST = 2_000_000, 500, 5000
@@ -74,7 +74,7 @@ class Subsample:
         with checkpointing(None):
             own = xr.DataArray(take_rows(y.data, rows), coords, y.dims, attrs=y.attrs)
         with _aside():
-            own = transformed(own, fit.attrs["transform"])
+            own = Match.of(own, part).on_scale().y
             own = own.copy(deep=False, data=take_rows(own.data, np.arange(len(own))))
         return cls(own, part, float(tested.sum() / max(1, tested[rows].sum())), y.shape[1] == fit.sizes["sample"])
 

@@ -56,7 +56,7 @@ def describe_factors(fit: xr.Dataset) -> pd.DataFrame:
     --------
     >>> import ddecon
     >>> fit = ddecon.fit(ddecon.simulate_cohort(60, 600), "x", n_factors=2)
-    >>> describe_factors(fit)["tracks"].str[:2].to_dict()
+    >>> ddecon.describe_factors(fit)["tracks"].str[:2].to_dict()
     {'SV1': 'z1', 'SV2': 'z2'}
     """
     return factor_table(Evidence(fit))
