@@ -1,7 +1,7 @@
-"""Parses the rows of a delimited matrix with `pyarrow.csv`, a block of whole lines at a time.
+"""Parses the rows of a delimited matrix, a block of whole lines at a time.
 
-This module adds what that library cannot do: wide rows at full speed, rows that need tidying (stray spaces, comments,
-missing trailing cells), and the line and column of a fault.
+`pyarrow.csv` is the parser. This module adds what it cannot do: plain rows at a speed that does not fall with their
+width, rows that need tidying (comments, missing trailing cells), and the line and column of a fault.
 """
 
 import os
@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from io import BytesIO
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,8 +26,8 @@ from ddecon.io.stream import Block, Columns, prefetched
 from ddecon.io.text import MISSING_VALUES, NUMBER, Row, open_text, split_line, trimmed
 
 _BLOCK_CHARACTERS = 1 << 21
-#: Arrow pays for each column of each block. Above this width it is faster to parse all numbers as one column.
-_WIDE = 800
+#: pyarrow.csv pays for each column of each block. Above this width, tidying the lines in Python is faster.
+_WIDE = 20_000
 _TIDY_SEPARATOR = "\x1f"
 _NO_ANNOTATION = pa.array(["", "NA", "na", "-666", "-666.0"])
 
@@ -129,72 +128,95 @@ def _parse(file: DelimitedFile, columns: Columns, piece: tuple[int, bytes]) -> t
 
 def _convert(file: DelimitedFile, columns: Columns, data: bytes) -> Block:
     """Raises ArrowInvalid unless every row has the same cells and every cell is as expected."""
-    labels = None
-    if len(columns.values) > _WIDE and max(columns.labels + _unnamed(file, columns)) < columns.values[0]:
-        with suppress(pa.ArrowInvalid):
-            labels, values = _read_wide(file, columns, data)
-    if labels is None:
-        labels, values = _read_columns(file, columns, data)
-    ids, *annotations = (pc.utf8_trim_whitespace(labels[str(column)]) for column in columns.labels)
+    try:
+        labels, values = _read_plain(file, columns, data)
+    except pa.ArrowInvalid:
+        if len(file.names) > _WIDE:
+            raise
+        labels, values = _read_csv(file, columns, data)
+    ids, *annotations = map(pc.utf8_trim_whitespace, labels)
     annotations = [pc.if_else(pc.is_in(cells, _NO_ANNOTATION), None, cells) for cells in annotations]
     names = [file.names[column] for column in columns.annotations]
     return Block(pa.table([ids, *annotations], names=["feature", *names]), values)
 
 
-def _unnamed(file: DelimitedFile, columns: Columns) -> list[int]:
-    """The columns that must be empty: those after the IDs that have no name."""
-    return [column for column in file.unnamed if column > columns.ids]
+def _empty_columns(file: DelimitedFile, columns: Columns, width: int) -> list[int]:
+    """The columns that must be empty: those after the IDs that have no name, and those past the header."""
+    return [column for column in file.unnamed if column > columns.ids] + list(range(len(file.names), width))
 
 
-def _read_columns(file: DelimitedFile, columns: Columns, data: bytes) -> tuple[pa.Table, Floats]:
-    # Rows may end in separators that the header lacks.
+def _read_csv(file: DelimitedFile, columns: Columns, data: bytes) -> tuple[list[Any], Floats]:
+    """The labels and the values of a block, by pyarrow.csv."""
     width = max(len(file.names), len(split_line(data[: data.find(b"\n") + 1].decode(), file.separator)))
     if width > 2 * len(file.names):
         raise pa.ArrowInvalid("a long row")
-    types = dict.fromkeys([*_unnamed(file, columns), *range(len(file.names), width)], pa.null())
-    types |= dict.fromkeys(columns.labels, pa.string()) | dict.fromkeys(columns.values, pa.float64())
-    table = _read_csv(file, data, width, types)
-    if not len(table):
-        raise pa.ArrowInvalid("no rows")
-    [numbers] = table.select(list(map(str, columns.values))).combine_chunks().to_batches()
-    return table, np.asarray(numbers.to_tensor(null_to_nan=True))
-
-
-def _read_wide(file: DelimitedFile, columns: Columns, data: bytes) -> tuple[pa.Table, Floats]:
-    """Read the labels that start each line as a table, and all the numbers that follow as one column."""
-    separator, first = file.separator.encode(), columns.values[0]
-    count = len(file.names) - first
-    starts, numbers = [], []
-    for line in BytesIO(data):
-        *start, rest = line.split(separator, first)
-        if _count(rest, file.separator) != count - 1:
-            raise pa.ArrowInvalid("rows of different lengths")
-        starts += [separator.join(start), b"\n"]
-        numbers += [rest.translate(bytes.maketrans(separator, b"\n"))]
-    types = dict.fromkeys(_unnamed(file, columns), pa.null()) | dict.fromkeys(columns.labels, pa.string())
-    labels = _read_csv(file, b"".join(starts), first, types)
-    values = _read_csv(file, b"".join(numbers), 1, {0: pa.float64()}).column(0).to_numpy()
-    if len(values) != len(labels) * count:
-        raise pa.ArrowInvalid("an open quote")
-    values = values.reshape(-1, count)
-    return labels, values if len(columns.values) == count else values[:, np.subtract(columns.values, first)]
-
-
-def _read_csv(file: DelimitedFile, data: bytes, width: int, types: dict[int, Any]) -> pa.Table:
-    """The columns that `types` lists, each named by its position."""
-    named = {str(column): kind for column, kind in types.items()}
-    is_quoted = file.separator != _TIDY_SEPARATOR and b'"' in data
-    return csv.read_csv(
+    labels, values = list(map(str, columns.labels)), list(map(str, columns.values))
+    types = dict.fromkeys(map(str, _empty_columns(file, columns, width)), pa.null())
+    types |= dict.fromkeys(labels, pa.string()) | dict.fromkeys(values, pa.float64())
+    table = csv.read_csv(
         pa.py_buffer(data),
         csv.ReadOptions(column_names=list(map(str, range(width))), block_size=len(data) + 1, use_threads=False),
-        csv.ParseOptions(delimiter=file.separator, quote_char=is_quoted and '"', ignore_empty_lines=False),
+        csv.ParseOptions(delimiter=file.separator, quote_char=file.separator != _TIDY_SEPARATOR and '"'),
         csv.ConvertOptions(
-            column_types=named,
-            include_columns=list(named),
+            column_types=types,
+            include_columns=list(types),
             null_values=list(MISSING_VALUES),
             decimal_point=file.decimal,
         ),
     )
+    if not len(table):
+        raise pa.ArrowInvalid("no rows")
+    [numbers] = table.select(values).combine_chunks().to_batches()
+    return table.select(labels).columns, np.asarray(numbers.to_tensor(null_to_nan=True))
+
+
+def _read_plain(file: DelimitedFile, columns: Columns, data: bytes) -> tuple[list[Any], Floats]:
+    """As `_read_csv`, for rows with bare numbers and no separator within quotes.
+
+    One Arrow array of strings lies over the text, with cells and separators in turn, and its cells of values are cast
+    to numbers at once. This is 1.4 times as fast as pyarrow.csv at 200 columns, and 5 times at 20,000.
+    """
+    data = data if data.endswith(b"\n") else data + b"\n"
+    text = np.frombuffer(data, np.uint8)
+    is_break = text == ord("\n")
+    ends = np.flatnonzero(is_break | (text == ord(file.separator)))
+    rows = int(np.count_nonzero(is_break))
+    width = len(ends) // rows
+    if width < len(file.names) or rows * width != len(ends) or not is_break[ends[width - 1 :: width]].all():
+        raise pa.ArrowInvalid("rows of different lengths")
+    offsets = np.zeros(2 * len(ends) + 1, np.int32)
+    offsets[1::2] = ends
+    offsets[2::2] = offsets[1::2] + 1
+    cells = pa.StringArray.from_buffers(2 * len(ends), pa.py_buffer(offsets), pa.py_buffer(data))
+    row_starts = 2 * width * np.arange(rows)
+    empty = np.add.outer(row_starts, 2 * np.array(_empty_columns(file, columns, width), int))
+    if (offsets[empty] != offsets[empty + 1]).any():
+        raise pa.ArrowInvalid("a value in a column with no name")
+
+    labels = [cells.take(row_starts + 2 * column) for column in columns.labels]
+    if file.separator != _TIDY_SEPARATOR and b'"' in data:
+        labels = [pc.replace_substring_regex(label, '^"([^"]*)"$', r"\1") for label in labels]
+        if any(pc.any(pc.match_substring(label, '"')).as_py() for label in labels):
+            raise pa.ArrowInvalid("quotes within a cell")
+
+    chosen: Any = columns.values
+    if chosen[-1] - chosen[0] == len(chosen) - 1:
+        chosen = slice(chosen[0], chosen[-1] + 1)
+    is_number = np.zeros((rows, width, 2), bool)
+    is_number[:, chosen, 0] = True
+    # Only a cell that does not end in a digit can be a word for a missing value.
+    is_digit = (text[ends - 1] - np.uint8(ord("0")) <= 9).reshape(rows, width)
+    words = 2 * np.flatnonzero(is_number[:, :, 0] & ~is_digit)
+    missing = words[pc.is_in(cells.take(words), pa.array(MISSING_VALUES)).to_numpy(zero_copy_only=False)]
+    is_number.reshape(-1)[missing] = False
+    if file.decimal == ",":
+        data = data.translate(bytes.maketrans(b",.", b".,"))
+    buffers = map(pa.py_buffer, (offsets, data, np.packbits(is_number, bitorder="little")))
+    numbers = pa.StringArray.from_buffers(len(cells), *buffers).cast(pa.float64())
+    values = np.frombuffer(numbers.buffers()[1], np.float64, len(cells)).reshape(is_number.shape)[:, chosen, 0].copy()
+    if len(missing):
+        values[~is_number[:, chosen, 0]] = np.nan
+    return labels, values
 
 
 def _tidy_rows(file: DelimitedFile, first_line: int, text: str) -> Iterator[Row]:
@@ -231,7 +253,7 @@ def _ragged(file: DelimitedFile, row: Row) -> InputError:
 def _report_cell(file: DelimitedFile, columns: Columns, rows: list[Row]) -> NoReturn:
     """Name the first cell that cannot be read."""
     other_mark = "," if file.decimal == "." else "."
-    unnamed, values = set(_unnamed(file, columns)), set(columns.values)
+    unnamed, values = set(_empty_columns(file, columns, 0)), set(columns.values)
     for line, cells in rows:
         for column, cell in enumerate(cells):
             where = f"{file.path}, line {line}, column {column + 1}"

@@ -81,6 +81,7 @@ NOT_FEATURES = [
     *("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous", "EWEIGHT", "EORDER"),
 ]
 
+_PUNCTUATION = re.compile(r"[\W_]+")
 # These are matched against a name in lower case, without spaces or punctuation.
 _ANNOTATION = re.compile(
     r"(gene|transcript|chrom)?(chr|chrom|chromosome(name)?|(start|end|stop)(position)?|strand)|seqnames?|pos|position"
@@ -112,7 +113,7 @@ STATISTIC = re.compile(
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return _PUNCTUATION.sub("", name.lower())
 
 
 def is_annotation(name: str) -> bool:

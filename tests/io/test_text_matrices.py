@@ -4,6 +4,7 @@ import lzma
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -49,10 +50,17 @@ SAVED = {
 }
 
 
-@pytest.fixture(autouse=True, params=["narrow", "wide"])
-def both_parsers(request, monkeypatch):
+@pytest.fixture(autouse=True, params=["library", "wide"])
+def each_parser_alone(request, monkeypatch):
+    """Wide rows never reach pyarrow.csv; rows that are not plain always do."""
+
+    def refuse(*_):
+        raise pa.ArrowInvalid("not plain")
+
     if request.param == "wide":
         monkeypatch.setattr("ddecon.io.delimited._WIDE", 0)
+    else:
+        monkeypatch.setattr("ddecon.io.delimited._read_plain", refuse)
 
 
 @pytest.mark.parametrize("way", SAVED)
