@@ -11,7 +11,7 @@ import xarray as xr
 
 import ddecon
 from benchmarks.harness import REFERENCE, best_of, print_table, rscript
-from ddecon.engine.context import using
+from ddecon.engine.context import timing
 from ddecon.io.graphs import read_graph
 from ddecon.simulate.pathway import random_dag, simulate_pathway
 
@@ -44,7 +44,7 @@ def fitted(y, dag, method, repeats):
     """A result, and the least time that its precision stage took."""
     times = []
     for _ in range(repeats):
-        with using(timings=(stages := {})):
+        with timing({}) as stages:
             bap = ddecon.sembap(y, dag, method)
         times.append(stages["precision"])
     return bap, min(times)

@@ -1,8 +1,4 @@
-"""The KEGG interactome on two workers of 4 GB: `python -m benchmarks.network_interactome [DESIGN]`.
-
-R's time for 250,000 tests is scaled up from the 17,696 of a 190-node graph in the same run. That is kind to
-R, whose time grows faster than the number of tests.
-"""
+"""The KEGG interactome on two workers of 4 GB: `python -m benchmarks.network_interactome [DESIGN [METHOD]]`."""
 
 import sys
 import tempfile
@@ -16,10 +12,10 @@ import psutil
 
 import ddecon
 from benchmarks.harness import REFERENCE, measured, print_table
-from benchmarks.network import als_190, in_r
-from ddecon.engine.context import using
+from ddecon.engine.context import timing
 from ddecon.io.graphs import read_graph
 from ddecon.io.store import write_matrix
+from ddecon.options.pathway import SembapOptions
 from ddecon.simulate.pathway import simulate_pathway
 from ddecon.workflow.pathway import run_sembap, summary
 from ddecon.workflow.run import open_run
@@ -48,20 +44,27 @@ class Stages(dict):
         self.peaks[name] = [max(column) for column in zip(*recent, self.peaks.get(name, (0, 0)), strict=True)]
 
 
-def main(folder, design="HDLVS_sporadic"):
-    write_matrix(simulate_pathway(read_graph(GRAPH), 1000, design, damped=True).data, folder / "cohort.zarr")
-    small = simulate_pathway(als_190(), 400)
-    r, _ = in_r("shipley", small.data, nx.to_numpy_array(small.dag, weight=None))
+def main(folder, design="3LVS_cluster", method="joint"):
+    truth = simulate_pathway(read_graph(GRAPH), 1000, design, damped=True)
+    write_matrix(truth.data, folder / "cohort.zarr")
+    true = nx.get_edge_attributes(truth.dag, "beta")
+    del truth
     settings = Settings(out=str(folder / "out"), workers=2, memory="4GB")
-    with measured() as usage, open_run("sembap", settings) as run, using(timings=(stages := Stages())):
-        results = run_sembap(run, ddecon.read(folder / "cohort.zarr"), GRAPH, group="group")
+    with measured() as usage, open_run("sembap", settings) as run, timing(Stages()) as stages:
+        results = run_sembap(run, ddecon.read(folder / "cohort.zarr"), SembapOptions(GRAPH, method, group="group"))
     stages.peaks["end to end"] = usage.peak / 1e9, usage.child_peak / 1e9
     rows = [
         {"stage": name, "seconds": seconds} | dict(zip(("driver (GB)", "worker (GB)"), stages.peaks[name], strict=True))
         for name, seconds in (stages | {"end to end": usage.seconds}).items()
     ]
     print(summary(results), results.bap, sep="\n")
-    print_table([*rows, {"stage": "shipley.test, 250,000 tests", "seconds": r["seconds"] * 250_000 / r["tests"]}])
+    for name in "unadjusted", "model":
+        edges = getattr(results, name).edges
+        errors = edges["beta"] - [true.get(edge, 0.0) for edge in zip(edges["source"], edges["target"], strict=True)]
+        print(
+            f"{name}: RMSE {(errors**2).mean() ** 0.5:.3f}, coverage {(errors.abs() < 1.96 * edges['se']).mean():.2f}"
+        )
+    print_table(rows)
 
 
 if __name__ == "__main__":

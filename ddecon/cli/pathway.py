@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from typer import echo
 
-from ddecon.cli.options import Data, Settings, analysis
+from ddecon.cli.options import Matrices, Settings, analysis
 from ddecon.errors import InputError
 from ddecon.options.pathway import DsepOptions, PathwayOptions, ScanOptions, SembapOptions, SemOptions
 from ddecon.options.read import ReadOptions
 
 
 @analysis
-def scan(data: Data, options: ScanOptions, reading: ReadOptions, settings: Settings) -> None:
+def scan(data: Matrices, options: ScanOptions, reading: ReadOptions, settings: Settings) -> None:
     """Rank many pathways by how far a group perturbs them.
 
     \b
@@ -24,7 +24,7 @@ def scan(data: Data, options: ScanOptions, reading: ReadOptions, settings: Setti
 
 
 @analysis
-def dsep(data: Data, options: DsepOptions, reading: ReadOptions, settings: Settings) -> None:
+def dsep(data: Matrices, options: DsepOptions, reading: ReadOptions, settings: Settings) -> None:
     """Test which of a pathway's missing edges the data contradicts.
 
     \b
@@ -35,7 +35,7 @@ def dsep(data: Data, options: DsepOptions, reading: ReadOptions, settings: Setti
 
 
 @analysis
-def sembap(data: Data, options: SembapOptions, reading: ReadOptions, settings: Settings) -> None:
+def sembap(data: Matrices, options: SembapOptions, reading: ReadOptions, settings: Settings) -> None:
     """Remove a pathway's hidden confounding, and fit it before and after.
 
     \b
@@ -48,7 +48,7 @@ def sembap(data: Data, options: SembapOptions, reading: ReadOptions, settings: S
 
 
 @analysis
-def sem(data: Data, options: SemOptions, reading: ReadOptions, settings: Settings) -> None:
+def sem(data: Matrices, options: SemOptions, reading: ReadOptions, settings: Settings) -> None:
     """Fit a pathway: its edges, its fit, and where groups differ.
 
     DATA may also be the output folder of `ddecon sembap`, for its adjusted data and its DAG.
@@ -62,16 +62,16 @@ def sem(data: Data, options: SemOptions, reading: ReadOptions, settings: Setting
     from ddecon.io.paths import locate
     from ddecon.workflow.pathway_files import ADJUSTED, GRAPH
 
-    filesystem, inner = locate(data)
-    if filesystem.exists(f"{inner}/{ADJUSTED}"):
-        folder = data.rstrip("/")
-        data, options = f"{folder}/{ADJUSTED}", replace(options, graph=options.graph or f"{folder}/{GRAPH}")
+    filesystem, inner = locate(data[0])
+    if len(data) == 1 and filesystem.exists(f"{inner}/{ADJUSTED}"):
+        folder = data[0].rstrip("/")
+        data, options = [f"{folder}/{ADJUSTED}"], replace(options, graph=options.graph or f"{folder}/{GRAPH}")
     elif options.graph is None:
         raise InputError("Give the pathway with --graph, or the output folder of `ddecon sembap` as the data.")
     _run("sem", data, options, reading, settings)
 
 
-def _run(command: str, data: str, options: PathwayOptions, reading: ReadOptions, settings: Settings) -> None:
+def _run(command: str, data: list[str], options: PathwayOptions, reading: ReadOptions, settings: Settings) -> None:
     from ddecon.workflow import pathway
     from ddecon.workflow.analysis import open_analysis
 

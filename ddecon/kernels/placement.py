@@ -3,6 +3,7 @@
 S is the correlation of the features' residuals from all covariates. M holds their coordinates along the group's
 orthonormal columns, in the same units, so that S + MMᵀ is their Gram matrix when the group is not adjusted for.
 A node's residual variances given its parents, v from S and v₀ from S + MMᵀ, give Wilks's statistic log(v₀ / v).
+The features `chosen` are placed on nodes that are in topological order, those with no parents first.
 """
 
 import numpy as np
@@ -18,25 +19,22 @@ _FEWEST_DF = 3
 
 
 @jit
-def fit_placement(
+def node_tests(
     correlation: Floats, effects: Floats, chosen: Ints, parents: Lists, df: float
-) -> tuple[Floats, Floats, Floats, float]:
-    """Place the features `chosen` on nodes that are in topological order, those with no parents first.
+) -> tuple[Floats, Floats, Floats]:
+    """Each node's χ², the effect on it of the group's last column, and the correlation of the nodes' errors.
 
-    Returns each node's χ² for the group, given its parents, with Bartlett's correction (NaN where it has no test);
-    the group's last column's effect on it; the correlation of the nodes' errors; and the DAG's SRMR.
+    The χ² has Bartlett's correction, and is NaN where the node has no test.
     """
     nodes, columns = len(chosen), effects.shape[1]
-    s, total = np.empty((nodes, nodes)), np.empty((nodes, nodes))
-    last = np.zeros(nodes)
+    s, last = _among(correlation, chosen), np.zeros(nodes)
+    total = s.copy()
     for i in range(nodes):
-        if columns:
-            last[i] = effects[chosen[i], columns - 1]
-        for k in range(nodes):
-            s[i, k] = total[i, k] = correlation[chosen[i], chosen[k]]
-            for column in range(columns):
-                total[i, k] += effects[chosen[i], column] * effects[chosen[k], column]
-    chi_square, shift, variance = np.full(nodes, np.nan), np.empty(nodes), np.empty(nodes)
+        for column in range(columns):
+            last[i] = effects[chosen[i], column]
+            for k in range(nodes):
+                total[i, k] += last[i] * effects[chosen[k], column]
+    chi_square, shift, variance = np.full(nodes, np.nan), last.copy(), np.empty(nodes)
     beta, with_errors = np.empty(len(parents.items)), s.copy()
     for i in range(nodes):
         first, given = parents.starts[i], parents.items[parents.starts[i] : parents.starts[i + 1]]
@@ -44,38 +42,43 @@ def fit_placement(
         if df - rank >= _FEWEST_DF and variance[i] > _DETERMINED:
             ratio = max(_regress(total, given, i)[1] / variance[i], 1.0)
             chi_square[i] = (df - rank + columns / 2 - 1) * np.log(ratio)
-        shift[i] = last[i]
         for k, parent in enumerate(given):
             beta[first + k] = own[k]
             shift[i] -= own[k] * last[parent]
             for t in range(nodes):
                 with_errors[i, t] -= own[k] * s[parent, t]
-    return (
-        chi_square,
-        shift,
-        _error_correlation(with_errors, beta, parents, variance),
-        _srmr(s, beta, parents, variance),
-    )
+    return chi_square, shift, _error_correlation(with_errors, beta, parents, variance)
 
 
 @jit
-def _srmr(s: Floats, beta: Floats, parents: Lists, variance: Floats) -> float:
-    """The implied matrix is built row by row. Nodes with no parents keep their observed correlations."""
+def srmr(correlation: Floats, chosen: Ints, parents: Lists) -> float:
+    """The DAG's SRMR. The implied matrix is built row by row, and nodes with no parents keep their correlations."""
+    s = _among(correlation, chosen)
     implied, misfit = s.copy(), 0.0
     for i in range(len(s)):
-        edges = range(parents.starts[i], parents.starts[i + 1])
-        if len(edges):
+        given = parents.items[parents.starts[i] : parents.starts[i + 1]]
+        if len(given):
+            beta, variance, _ = _regress(s, given, i)
             implied[i, :] = 0
-            implied[i, i] = variance[i]
-            for edge in edges:
+            for k, parent in enumerate(given):
                 for t in range(i):
-                    implied[i, t] += beta[edge] * implied[parents.items[edge], t]
-            for edge in edges:
-                implied[i, i] += beta[edge] * implied[i, parents.items[edge]]
+                    implied[i, t] += beta[k] * implied[parent, t]
+            for k, parent in enumerate(given):
+                variance += beta[k] * implied[i, parent]
+            implied[i, i] = variance
             for t in range(i + 1):
                 implied[t, i] = implied[i, t]
                 misfit += (s[i, t] - implied[i, t]) ** 2
     return float(np.sqrt(2 * misfit / (len(s) * (len(s) + 1))))
+
+
+@jit
+def _among(correlation: Floats, chosen: Ints) -> Floats:
+    s = np.empty((len(chosen), len(chosen)))
+    for i in range(len(chosen)):
+        for k in range(i + 1):
+            s[i, k] = s[k, i] = correlation[chosen[i], chosen[k]]
+    return s
 
 
 @jit

@@ -1,14 +1,14 @@
-"""A pathway's tests as a whole, and beside random features of the matrix in its place.
+"""A pathway's tests as a whole, and beside the other features of the matrix.
 
-Each node has a χ² for the group's effect, given its parents and the covariates.
-
-- **Perturbation** is their sum, with the null distribution that the correlation of the nodes' errors gives it.
-- **Relative perturbation** compares the cube root of their mean with that of random features on the same DAG, by a t
-  test on the draws. As in camera (Wu and Smyth 2012), its variance is inflated where the pathway's own errors are more
-  correlated than those of the draws, here by the ratio of their sums of squared correlations.
-- **Direction** is Σwz / √(wᵀRw), with z the nodes' signed statistics and R their correlation. w is +1 for a node that
-  on balance activates the pathway's outputs, through the signs of the edges below it, and −1 if it inhibits them.
-- **Fit** compares the log of the SRMR with that of the same draws.
+- **Perturbation.** Each node has a χ² for the group's effect, given its parents and the covariates. Their sum has the
+  null distribution that the correlation of the nodes' errors gives it.
+- **Relative perturbation.** A shift that enters upstream and runs down the edges perturbs the whole pathway, so here
+  each node's χ² is not given its parents. The mean of the p nodes is compared with that of N other features. As in
+  camera (Wu and Smyth 2012), the variance allows for correlation: it is σ²(VIF/p + 1/N), where σ² is that of the other
+  features' χ², and VIF = 1 + (p − 1)·(mean r² among the nodes + among the others − twice that between the two).
+- **Direction** is Σwz / √(wᵀRw), with z the nodes' signed statistics given their parents and R their correlation. w is
+  +1 for a node that on balance activates the pathway's outputs, by the signs of the edges, and −1 if it inhibits them.
+- **Fit.** The log of the SRMR is compared with that of random features placed on the same DAG, by a t test.
 """
 
 from dataclasses import dataclass
@@ -24,11 +24,13 @@ from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.blocks import take_rows
 from ddecon.engine.context import stage
 from ddecon.kernels.dsep import Lists
-from ddecon.kernels.placement import fit_placement
+from ddecon.kernels.placement import node_tests, srmr
+from ddecon.kernels.tails import log_chi2_tail
 from ddecon.network.covariates import Covariates, extended
 from ddecon.network.dag import Dag
 from ddecon.network.equations import layers, propagated
-from ddecon.network.indices import any_shift
+from ddecon.network.indices import any_shift, chi_squares
+from ddecon.network.matrix import FEWEST_FEATURES
 from ddecon.network.nodes import screen
 from ddecon.network.pathway import Pathway
 
@@ -36,11 +38,13 @@ DRAWS = 50
 #: Random features are drawn from at most this many, whose correlation matrix takes 50 MB.
 _LARGEST_POOL = 2500
 _ALPHA = 0.05
+#: The mean squared correlations with and among other features are taken from this many of them.
+_CORRELATED_SAMPLE = 500
 
 
 @dataclass(frozen=True)
 class Features:
-    """What `fit_placement` needs of some features."""
+    """What `kernels.placement` needs of some features."""
 
     residuals: Floats
     """From all covariates, with unit length, and zero where a value is missing."""
@@ -65,21 +69,28 @@ class Features:
         length = np.where(faults == "", np.linalg.norm(residuals, axis=1), np.inf)[:, None]
         return cls(residuals / length, effects / length, df), faults
 
-    def moments(self, rows: Ints, ids: Ints) -> "Moments":
-        """Those of some rows, which are the rows `ids` of the matrix."""
-        residuals = self.residuals[rows]
-        return Moments(residuals @ residuals.T, self.effects[rows], ids, self.df)
+    def moments(self, places: Ints, rows: Ints) -> "Moments":
+        """Those of some of the features, which are the `rows` of the matrix."""
+        residuals = self.residuals[places]
+        return Moments(residuals, residuals @ residuals.T, self.effects[places], rows, self.df)
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Some features' correlations and effects."""
+    """Some features' residuals, correlations and effects."""
 
+    residuals: Floats
     correlation: Floats
     effects: Floats
     rows: Ints
     """Their rows in the matrix."""
     df: int
+
+    def chi_squares(self) -> Floats:
+        """For the group's effect on each, per column of the group."""
+        columns = self.effects.shape[1]
+        f = np.square(self.effects).sum(axis=1) * self.df / columns
+        return chi_squares(f, columns, np.array(self.df)) / columns
 
 
 def candidate_rows(y: xr.DataArray, seed: int) -> Ints:
@@ -114,45 +125,58 @@ def compare(dag: Dag, own: Moments, pool: Moments, draws: int, seed: int) -> dic
     """A pathway's row in a scan, less the columns that it cannot have. `own` is in the order of its nodes."""
     nodes, columns = len(dag.names), own.effects.shape[1]
     order, parents = _topological(dag)
-    chi_square, shift, correlation, srmr = fit_placement(own.correlation, own.effects, order, parents, own.df)
+    chi_square, shift, correlation = node_tests(own.correlation, own.effects, order, parents, own.df)
     tested = ~np.isnan(chi_square)
     if not tested.any():
         return {}
-    row: dict[str, Any] = {"srmr": srmr}
-    correlation = correlation[np.ix_(tested, tested)]
-    df = own.df - float(np.diff(parents.starts)[tested].mean())
+    row: dict[str, Any] = {"srmr": srmr(own.correlation, order, parents)}
     if columns:
+        correlation, df = correlation[np.ix_(tested, tested)], own.df - float(np.diff(parents.starts)[tested].mean())
         row["perturbed"] = int(np.sum(chi_square > chdtri(columns, _ALPHA)))
-        row["statistic"] = float(np.nanmean(chi_square) / columns)
+        row["statistic"] = float(own.chi_squares().mean())
         row["pvalue"] = float(np.exp(any_shift(float(np.nansum(chi_square)), columns, correlation, df)))
-        case_only = chi_square
         if columns > 1:
-            case_only = fit_placement(own.correlation, own.effects[:, -1:].copy(), order, parents, own.df)[0]
-        row |= _direction(_roles(dag)[order][tested], (np.sign(shift) * np.sqrt(case_only))[tested], correlation, df)
+            chi_square = node_tests(own.correlation, own.effects[:, -1:].copy(), order, parents, own.df)[0]
+        row |= _direction(_roles(dag)[order][tested], (np.sign(shift) * np.sqrt(chi_square))[tested], correlation, df)
 
     others = np.flatnonzero(~np.isin(pool.rows, own.rows))
-    if len(others) < 2 * nodes:
+    if len(others) < max(nodes, FEWEST_FEATURES // 2):
         return row
-    rng, drawn = np.random.default_rng([seed, nodes, len(dag.sources)]), np.empty((draws, 3))
-    for draw in drawn:
-        chosen = rng.choice(others, nodes, replace=False)
-        chi_square, _, errors, misfit = fit_placement(pool.correlation, pool.effects, chosen, parents, pool.df)
-        known = ~np.isnan(chi_square)
-        if not known.all():
-            chi_square, errors = chi_square[known], errors[np.ix_(known, known)]
-        draw[:] = chi_square.mean() / max(columns, 1), _redundancy(errors, df), misfit
-    statistics, redundancies, misfits = drawn.T
-    # The pathway differs from the pool's mean by more than a draw from the pool does.
-    finite_pool = (len(others) + nodes) / (len(others) - nodes)
     if columns:
-        inflation = max(_redundancy(correlation, df) / redundancies.mean(), 1.0)
-        row["statistic_random"] = float(statistics.mean())
-        row["pvalue_relative"] = _upper_tail(np.cbrt(row["statistic"]), np.cbrt(statistics), finite_pool * inflation)
-    row["srmr_random"] = float(misfits.mean())
-    row["pvalue_fit"] = np.nan
-    if misfits.min() > 1e-8:  # a DAG that lacks no edge fits anything
-        row["pvalue_fit"] = _upper_tail(-np.log(max(srmr, 1e-8)), -np.log(misfits), finite_pool)
+        row |= _relative(own, pool, others)
+    rng = np.random.default_rng([seed, nodes, len(dag.sources)])
+    misfits = np.array(
+        [srmr(pool.correlation, rng.choice(others, nodes, replace=False), parents) for _ in range(draws)]
+    )
+    row |= {"srmr_random": float(misfits.mean()), "pvalue_fit": np.nan}
+    if misfits.min() > 1e-8 and len(others) >= 2 * nodes:  # a DAG that lacks no edge, or has none, fits anything
+        # The pathway differs from the pool's mean by more than a draw from the pool does.
+        finite_pool = (len(others) + nodes) / (len(others) - nodes)
+        sd = np.log(misfits).std(ddof=1) * np.sqrt(finite_pool + 1 / draws)
+        row["pvalue_fit"] = float(stdtr(draws - 1, (np.log(max(row["srmr"], 1e-8)) - np.log(misfits).mean()) / sd))
     return row
+
+
+def _relative(own: Moments, pool: Moments, others: Ints) -> dict[str, float]:
+    """The test against the other features. A shifted χ² gives the mean the skewness that theirs implies."""
+    nodes, scores = len(own.rows), pool.chi_squares()[others]
+    sample = others[:_CORRELATED_SAMPLE]
+    among_others = _mean_square(pool.correlation[np.ix_(sample, sample)])
+    between = np.mean(np.square(own.residuals @ pool.residuals[sample].T))
+    inflation = 1 + (nodes - 1) * max(_mean_square(own.correlation) + among_others - 2 * between, 0.0)
+    effective_nodes = nodes / inflation
+    mean, sd = scores.mean(), scores.std(ddof=1)
+    z = (own.chi_squares().mean() - mean) / (sd * np.sqrt(1 / effective_nodes + 1 / len(others)))
+    skewness = max(np.mean((scores - mean) ** 3) / sd**3, 0.1)
+    df = 8 * effective_nodes / skewness**2
+    log_p = log_chi2_tail(max(df + z * np.sqrt(2 * df), 0.0), df)
+    return {"statistic_random": float(mean), "pvalue_relative": float(np.exp(log_p))}
+
+
+def _mean_square(correlation: Floats) -> float:
+    """Off the diagonal."""
+    size = len(correlation)
+    return float((np.vdot(correlation, correlation) - size) / (size * (size - 1)))
 
 
 def _observed_effects(values: Floats, absent: Bools, basis: Floats, nuisance: int) -> tuple[Floats, int]:
@@ -165,7 +189,7 @@ def _observed_effects(values: Floats, absent: Bools, basis: Floats, nuisance: in
 
 
 def _topological(dag: Dag) -> tuple[Ints, Lists]:
-    """The nodes in an order that `fit_placement` takes, and each one's parents as places in that order."""
+    """The nodes in an order that `kernels.placement` takes, and each one's parents as places in that order."""
     nodes = len(dag.names)
     b = csr_array((np.ones(len(dag.sources)), (dag.targets, dag.sources)), shape=(nodes, nodes))
     order = np.concatenate([np.flatnonzero(np.diff(b.indptr) == 0), *layers(b)])
@@ -190,15 +214,3 @@ def _direction(roles: Floats, z: Floats, correlation: Floats, df: float) -> dict
     pvalue = float(2 * stdtr(df, -abs(score)))
     word = "activated" if score > 0 else "inhibited"
     return {"direction": word if pvalue < _ALPHA else "unclear", "direction_z": score, "pvalue_direction": pvalue}
-
-
-def _redundancy(correlation: Floats, df: float) -> float:
-    """tr R² / p, less what chance adds to it: 1 for independent nodes, and p for identical ones."""
-    nodes = len(correlation)
-    return float(max(np.vdot(correlation, correlation) / nodes - (nodes - 1) / df, 1.0))
-
-
-def _upper_tail(value: float, draws: Floats, inflation: float) -> float:
-    """The chance that a further draw is as large, by Student's t."""
-    variance = draws.var(ddof=1) * (inflation + 1 / len(draws))
-    return float(stdtr(len(draws) - 1, (draws.mean() - value) / np.sqrt(variance)))

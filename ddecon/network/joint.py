@@ -36,6 +36,9 @@ _LARGEST_SET = 300
 _COUNTING_TOLERANCE = 0.05
 #: A factor counts if it acts on more nodes than this.
 _FEWEST_NODES = 4
+#: The least ratio of signal to noise, Σλ²/ψ, with which the nodes must measure a factor. Fitting a weaker one moves
+#: the coefficients more than leaving it does.
+_WEAKEST = 3.0
 #: Up to this many nodes, LAPACK finds the leading eigenvectors sooner than Lanczos's method does.
 _LARGEST_DENSE = 500
 
@@ -178,7 +181,8 @@ class _Search:
             )
             factors, before = model.loadings.shape[1], criterion
             criterion = likelihood.samples * model.loss + penalty * (factors * nodes - factors * (factors - 1) / 2)
-            if criterion >= before and n_factors is None:
+            weakest = np.linalg.eigvalsh(model.loadings.T @ (model.loadings / model.variances[:, None]))[0]
+            if (criterion >= before or weakest < _WEAKEST) and n_factors is None:
                 return best
 
     def _gain_of_pairs(self, r: Floats) -> float:

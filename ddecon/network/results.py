@@ -69,7 +69,7 @@ class PathwayResults:
         if self.model:
             facts |= self.model.summary
         if self.bap:
-            facts |= self.bap.summary | self.bap.options
+            facts |= self.bap.options | self.bap.summary
         if self.tests is not None:
             facts |= self.tests.attrs
         return facts

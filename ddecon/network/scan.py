@@ -69,14 +69,14 @@ class _Shared:
 
 @Analysis(ScanOptions)
 def scan(y: xr.DataArray, options: ScanOptions) -> pd.DataFrame:
-    """Test many pathways for the group's effect, and rank them against random features of the matrix.
+    """Test many pathways for the group's effect, and rank them against the other features of the matrix.
 
     Returns
     -------
     DataFrame
         A row for each `pathway`, best first, with the `nodes` and `edges` of its DAG. `pvalue` tests whether any node
-        is shifted given its parents, and `pvalue_relative` whether they are more shifted than random features in
-        their place. `direction` says if the shifts activate or inhibit it, by the signs of its edges. `pvalue_fit`
+        is shifted given its parents, and `pvalue_relative` whether its nodes are more shifted than the other
+        features. `direction` says if the shifts activate or inhibit it, by the signs of its edges. `pvalue_fit`
         tests whether its `srmr` is below `srmr_random`. Each p-value has its `padj`, over the pathways.
 
     Examples

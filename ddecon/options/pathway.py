@@ -248,7 +248,8 @@ class ScanOptions(PathwayOptions, _ScanArguments):
     _: KW_ONLY
     case: CaseOption = None
     draws: Annotated[
-        int, Option("The sets of random features that each pathway is compared with.", "N", check=whole_number(10))
+        int,
+        Option("The sets of random features with which each pathway's fit is compared.", "N", check=whole_number(10)),
     ] = 50
 
     def __post_init__(self) -> None:

@@ -141,7 +141,7 @@ def _findings(results: PathwayResults) -> list[str]:
     if results.model:
         lines.append(f"{'After adjustment' if results.unadjusted else 'Fit'}: {_fit_line(results.model)}.")
     if results.baseline and "pvalue_relative" in results.baseline:
-        lines.append(f"More perturbed than random features: p = {results.baseline['pvalue_relative']:.2g}.")
+        lines.append(f"More perturbed than the other features: p = {results.baseline['pvalue_relative']:.2g}.")
     return lines
 
 
@@ -149,7 +149,7 @@ def _scan_findings(table: pd.DataFrame) -> list[str]:
     lines = [
         *_adjusted_for(table.attrs),
         f"Of {table['pvalue'].count():,} pathways tested, {(table['padj'] < 0.05).sum():,} are perturbed and "
-        f"{(table['padj_relative'] < 0.05).sum():,} are more so than random features (adjusted p < 0.05).",
+        f"{(table['padj_relative'] < 0.05).sum():,} are more so than the other features (adjusted p < 0.05).",
     ]
     for row in table[table["padj_relative"] < 0.05].head(_SHOWN_PATHWAYS).itertuples():
         lines.append(f"  {row.pathway}: adjusted p = {row.padj_relative:.2g}; direction {row.direction}")

@@ -49,3 +49,17 @@ def digraph(edges, nodes=""):
 def residuals(y, given):
     design = np.column_stack([np.ones(len(y)), given])
     return y - design @ np.linalg.lstsq(design, y)[0]
+
+
+def among_others(seed=0, nodes=12, others=200, samples=120):
+    """A pathway and other features. A hidden `batch` acts on all, and follows a `group` that has no effect."""
+    rng = np.random.default_rng(seed)
+    truth = simulate_pathway(random_dag(nodes, seed), samples, "DAG", effect=0, seed=seed)
+    group = np.arange(samples) % 2
+    batch = group + 0.7 * rng.normal(size=samples)
+    values = np.outer(rng.normal(size=nodes + others), batch)
+    values[:nodes] = np.linalg.solve(np.eye(nodes) - nx.to_numpy_array(truth.dag).T, values[:nodes]) + truth.data.values
+    values[nodes:] += rng.normal(size=(others, samples))
+    names = [*truth.dag, *(f"other{i}" for i in range(others))]
+    data = pd.DataFrame(values.T, [f"s{i}" for i in range(samples)], names)
+    return matrix(data, group=group, batch=batch), truth.dag

@@ -18,7 +18,7 @@ from ddecon.workflow.pathway import demo_pathway
 from ddecon.workflow.pathway_files import open_pathway
 from ddecon.workflow.run import open_run
 from ddecon.workflow.settings import Settings
-from tests.network.helpers import simulated
+from tests.network.helpers import among_others, simulated
 
 AWKWARD = {"g1": "007", "g2": "NA", "g3": "=1+2", "g4": "<b>&"}
 
@@ -167,3 +167,29 @@ def test_counts_with_annotations_and_latent_variables(inputs):
     assert data.attrs["transform"] == "logcpm"
     assert data.gene_name.sel(feature="g5") == "name4"
     assert list(data.feature[-2:]) == ["LV1", "LV2"]
+
+
+def test_covariates_a_saved_fit_symbols_and_total_effects(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    y, dag = among_others()
+    y.T.to_pandas().to_csv("matrix.csv")
+    samples = pd.DataFrame({"group": y.group, "age": np.arange(120) ** 0.5}, y.indexes["sample"])
+    samples.to_csv("samples.csv")
+    nx.to_pandas_edgelist(dag)[["source", "target"]].to_csv("graph.csv", index=False)
+    pd.DataFrame({"id": list(dag), "note": "x", "symbol": [name.upper() for name in dag]}).to_csv(
+        "ids.csv", index=False
+    )
+    run("fit matrix.csv --samples samples.csv --primary group --adjust age --factors 1 --out fit")
+    said = run(f"sembap {GIVEN} --hidden fit --id-map ids.csv --between G1,g12 --out out")
+    assert "Adjusted for age.\nHidden factors from the matrix: 1" in said
+    bap = ddecon.sembap("matrix.csv", "graph.csv", group="group", samples=samples, hidden=ddecon.open_result("fit"))
+    model, saved = ddecon.sem(bap.data, bap.dag, "group", between=["g1", "g12"]), open_pathway("out")
+    edges = pd.read_table("out/edges.tsv")
+    np.testing.assert_allclose(edges[["beta", "se"]], model.edges[["beta", "se"]])
+    assert edges.source_symbol.equals(edges.source.str.upper())
+    np.testing.assert_allclose(saved.model.effects.se, model.effects.se)
+    pd.testing.assert_frame_equal(saved.bap.loadings, bap.loadings)
+    assert saved.baseline == pytest.approx(bap.summary["baseline"])
+    run("sem out --group group --out again")
+    np.testing.assert_allclose(open_pathway("again").model.nodes.se, model.nodes.se)
+    assert open_pathway("again").symbols["g1"] == "G1"
