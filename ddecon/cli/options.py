@@ -17,10 +17,9 @@ from ddecon.errors import InputError, listed
 from ddecon.options.spec import Field, Options, declared
 from ddecon.workflow.settings import Settings
 
-__all__ = ["Data", "Matrices", "Settings", "analysis", "shared_options", "unreported"]
+__all__ = ["Matrices", "Settings", "analysis", "shared_options", "unreported"]
 
 Command = Callable[..., None]
-Data = Annotated[str, Argument(help="A matrix file or a store.")]
 Matrices = Annotated[
     list[str],
     Argument(metavar="DATA...", help="A matrix file or a store; or several files, a folder or a quoted pattern."),

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
-from ddecon.engine.blas import blas_threads
+from ddecon.engine.blas import blas_threads, single_threaded_task
 from ddecon.engine.blocks import BlockResult, Blocks, map_rows, take_columns
 from ddecon.errors import InputError, listed
 from ddecon.factors.frozen import FIT_AGAIN
@@ -184,7 +184,8 @@ def _without(match: Match, removed: Bools, regressors: Floats) -> Any:
 
 
 def _subtract(block: Floats, effects: Floats, regressors: Floats) -> Floats:
-    fitted = effects @ regressors
+    with single_threaded_task():
+        fitted = effects @ regressors
     return np.subtract(block, fitted, out=fitted)
 
 
@@ -209,8 +210,14 @@ def _equalised(match: Match, removed: Bools, name: str) -> Any:
     sums, _ = Blocks(match.y.data).map_reduce("batches", _batch_sums, *shared.values(), effects=priors)
     if sums[0, 0] < 3:
         raise InputError(f"Fewer than three features vary within every level of {name!r}.")
-    kernel = partial(batches.equalised, **shared, sums=sums)
+    kernel = partial(_equalise, **shared, sums=sums)
     return map_rows(match.y.data, kernel, effects, removal, dtype=_float_type(match.y))
+
+
+def _equalise(block: Floats, effects: Floats, removed: Floats, regressors: Floats, batch: Ints, sums: Floats) -> Floats:
+    # Whoever computes the lazy matrix runs blocks side by side, and has set no limit on BLAS threads.
+    with single_threaded_task():
+        return batches.equalised(block, effects, removed, regressors, batch, sums)
 
 
 def _batch_sums(block: Floats, regressors: Floats, batch: Ints, effects: Floats) -> BlockResult:

@@ -16,7 +16,7 @@ import numpy as np
 
 from ddecon.arrays import Bools, Floats, Ints
 
-_TILE_VALUES = 1 << 16
+_TILE_VALUES = 1 << 15
 _MOST_ROUNDS, _TOLERANCE = 200, 1e-11
 
 
@@ -41,11 +41,13 @@ class Moments:
         for rows in _tiles(block):
             residuals = effects[rows] @ regressors.T
             np.subtract(block[rows], residuals, out=residuals)
-            missing = ~np.isfinite(residuals)
-            if missing.any():
+            with np.errstate(invalid="ignore"):
+                sums[rows] = residuals @ members
+            if not np.isfinite(sums[rows]).all():
+                missing = ~np.isfinite(residuals)
                 residuals[missing] = 0
                 n[rows] -= missing @ members
-            sums[rows] = residuals @ members
+                sums[rows] = residuals @ members
             squares[rows] = np.square(residuals, out=residuals) @ members
         with np.errstate(divide="ignore", invalid="ignore"):
             within = squares - sums**2 / n
