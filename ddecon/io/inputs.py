@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -45,16 +45,8 @@ def make_options(given: ReadOptions) -> Options:
     """The options of `read` and `ingest`, with the sample table read."""
     table = None if given.samples is None else SampleTable(given.samples)
     scratch = current().scratch if given.scratch is None else os.fspath(given.scratch)
-    return Options(
-        table,
-        given.samples_in,
-        given.decimal,
-        given.layer,
-        scratch,
-        given.values,
-        given.feature_column,
-        given.sample_column,
-    )
+    shared = {field.name: getattr(given, field.name) for field in fields(Options)}
+    return replace(Options(**shared), samples=table, scratch=scratch)
 
 
 def open_parts(matrices: Matrices, options: Options) -> list[tuple[str, xr.DataArray | Stream]]:

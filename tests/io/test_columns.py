@@ -56,6 +56,7 @@ def test_maxquant(space, tmp_path, caplog):
         ("probe", "*", ["*_Detection_P_value"]),
         ("Protein", "* MaxLFQ Intensity", ["* Spectral Count", "* Intensity"]),
         ("PG.ProteinGroups", "[1] *.PG.Quantity", ["[1] *.PG.Qvalue"]),
+        ("Accession", "Abundances (Normalized): *", ["Abundance: *"]),
         ("TargetID", "*.AVG_Beta", ["*.Signal_A", "*.Detection Pval"]),
     ],
 )

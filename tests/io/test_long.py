@@ -40,6 +40,7 @@ def test_a_long_table_in_any_order_with_gaps_and_repeats(tmp_path, small_pieces,
         ("SampleID", "OlinkID", "NPX"),
         ("R.FileName", "PG.ProteinGroups", "PG.Quantity"),
         ("Run", "Protein.Group", "PG.MaxLFQ"),
+        ("originalRUN", "Protein", "LogIntensities"),
     ],
 )
 def test_known_long_layouts(sample, feature, value, tmp_path):
@@ -120,6 +121,22 @@ def test_a_file_for_each_sample(pattern, tmp_path):
         assert {name.lower() for name in y.coords} == {"feature", "sample", "length"}
     assert read(paths, values="tpm").values[0].tolist() == [0.5, 1.5, 2.5]
     assert ingest(paths, tmp_path / "x.zarr", pd.DataFrame({"sample": ["C", "A"]})) == (30, 2)
+
+
+@pytest.mark.parametrize(
+    ("ids", "values", "other"),
+    [
+        ("miRNA_ID", "read_count", "reads_per_million_miRNA_mapped"),
+        ("Gene ID", "TPM", "Coverage"),
+        ("tracking_id", "FPKM", "FPKM_conf_lo"),
+        ("ID_REF", "VALUE", "DETECTION P-VALUE"),
+    ],
+)
+def test_other_programs_files_in_any_order_of_rows(ids, values, other, tmp_path):
+    for shift, (sample, counts) in enumerate(COUNTS.items()):
+        table = pd.DataFrame({other: 0.5, values: counts}).iloc[np.roll(range(30), shift)]
+        table.to_csv(tmp_path / f"{sample}.tsv", sep="\t", index_label=ids)
+    assert_counts(read(tmp_path / "*.tsv"))
 
 
 def test_the_files_of_an_unknown_program(tmp_path):
