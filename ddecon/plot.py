@@ -3,8 +3,10 @@
 Each function draws one panel on `ax`, or on a new figure without it, and returns the axes.
 """
 
+import inspect
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ParamSpec
 
 import xarray as xr
 from matplotlib.axes import Axes
@@ -40,26 +42,42 @@ __all__ = [
     "weights",
 ]
 
+#: The type and the meaning of each parameter, for all the functions that take it.
+_PARAMETERS = {
+    "fit": ("xarray.Dataset", "The result of `ddecon.fit`."),
+    "swept": ("xarray.Dataset", "The result of `ddecon.sweep`."),
+    "y": ("xarray.DataArray", "The matrix that was fitted."),
+    "by": ("str", "The covariate that colours the samples. By default, the primary variable."),
+    "adjusted": ("bool", "Whether the factors that the results leave out are removed, as they are by default."),
+    "term": ("str", "By default, the first."),
+    "model": ("Model", "The result of `ddecon.sem`."),
+    "bap": ("Bap", "The result of `ddecon.sembap`, whose bow-free edges are drawn in place of the model's."),
+    "before": ("Model", "A model to compare with, such as one of the unadjusted data."),
+    "like": ("Model", "Sets the nodes and their order, so that two maps can be compared."),
+    "ax": ("matplotlib.axes.Axes", "Where to draw. By default, on a new figure."),
+}
+_Arguments = ParamSpec("_Arguments")
 
+
+def _documented(function: Callable[_Arguments, Axes]) -> Callable[_Arguments, Axes]:
+    """Put the sections Parameters and Returns before a docstring's examples."""
+    lines = ["Parameters", "----------"]
+    for name, parameter in inspect.signature(function).parameters.items():
+        kind, meaning = _PARAMETERS[name]
+        lines += [f"{name} : {kind}{'' if parameter.default is parameter.empty else ', optional'}", f"    {meaning}"]
+    lines += ["", "Returns", "-------", "matplotlib.axes.Axes", "", "Examples"]
+    function.__doc__ = inspect.cleandoc(function.__doc__ or "").replace("Examples", "\n".join(lines))
+    return function
+
+
+@_documented
 def spectrum(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """The residuals' leading components against their permutation null.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.spectrum(fit).get_xlabel()
     'Component'
     """
@@ -68,21 +86,9 @@ def spectrum(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     return _draw(partial(count.spectrum, fit), ax)
 
 
+@_documented
 def hits(swept: xr.Dataset, fit: xr.Dataset | None = None, *, ax: Axes | None = None) -> Axes:
-    """Hits against the number of factors.
-
-    Parameters
-    ----------
-    swept : xarray.Dataset
-        The result of `ddecon.sweep`.
-    fit : xarray.Dataset, optional
-        A fit to mark on the curve.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
+    """Hits against the number of factors. A `fit` is marked on the curve.
 
     Examples
     --------
@@ -95,19 +101,9 @@ def hits(swept: xr.Dataset, fit: xr.Dataset | None = None, *, ax: Axes | None = 
     return _draw(partial(count.hits, _checked_sweep(swept), fit), ax)
 
 
+@_documented
 def inflation(swept: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """The inflation λ against the number of factors.
-
-    Parameters
-    ----------
-    swept : xarray.Dataset
-        The result of `ddecon.sweep`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -120,25 +116,14 @@ def inflation(swept: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     return _draw(partial(count.inflation, _checked_sweep(swept)), ax)
 
 
+@_documented
 def covariates(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """A heat map of the factors against every known covariate.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.covariates(fit).get_yticklabels()[0].get_text()
     'x'
     """
@@ -148,34 +133,17 @@ def covariates(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     return _draw(partial(sample_figures.associations, found), ax)
 
 
+@_documented
 def samples(
     fit: xr.Dataset, y: xr.DataArray, by: str | None = None, *, adjusted: bool = True, ax: Axes | None = None
 ) -> Axes:
     """The samples on their top two principal components.
 
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    y : xarray.DataArray
-        The matrix that was fitted.
-    by : str, optional
-        The covariate that colours the samples. By default, the primary variable.
-    adjusted : bool, default True
-        Whether the factors that `ddecon.adjust` removes are removed.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-
     Examples
     --------
     >>> import ddecon
     >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
-    >>> ddecon.plot.samples(fit, y, adjusted=False).get_title("left")
+    >>> ddecon.plot.samples(ddecon.fit(y, "x"), y, adjusted=False).get_title("left")
     'Before, by x'
     """
     evidence = Evidence(fit, y)
@@ -185,135 +153,70 @@ def samples(
     return _draw(partial(sample_figures.components, evidence, by, adjusted), ax)
 
 
+@_documented
 def pvalues(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Histograms of the p-values, without the factors and with them.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    term : str, optional
-        By default, the first.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.pvalues(fit).get_xlabel()
     'P-value'
     """
     return _draw(partial(term_figures.histogram, _term(fit, term)), ax)
 
 
+@_documented
 def qq(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
     """The p-values, without the factors and with them, against those of a null.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    term : str, optional
-        By default, the first.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.qq(fit, "x").get_title("left")
     'QQ plot'
     """
     return _draw(partial(term_figures.qq, _term(fit, term)), ax)
 
 
+@_documented
 def volcano(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Effects against their p-values, with the top hits named.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    term : str, optional
-        By default, the first.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.volcano(fit).get_title("left")
     'Volcano plot'
     """
     return _draw(partial(term_figures.volcano, _term(fit, term)), ax)
 
 
+@_documented
 def effects(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Each feature's direct effect against its total effect.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    term : str, optional
-        By default, the first.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.effects(fit).get_title("left")
     'Direct against total effects'
     """
     return _draw(partial(term_figures.effects, _term(fit, term)), ax)
 
 
+@_documented
 def separation(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
     """The samples along the mix of the factors that best predicts a term, which shows whether they overlap.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    term : str, optional
-        By default, the first.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.separation(fit).get_ylabel()
     'x'
     """
@@ -323,52 +226,28 @@ def separation(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = No
     return _draw(partial(sample_figures.separation, Evidence(fit), tests), ax)
 
 
+@_documented
 def weights(fit: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """The samples' weights, against their library sizes where the matrix holds counts.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.weights(fit).get_ylabel()
     'Weight'
     """
     return _draw(partial(sample_figures.weights, Evidence(fit)), ax)
 
 
+@_documented
 def correction(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Unadjusted effects against loadings. A feature's height above the line is its direct effect.
-
-    Parameters
-    ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
-    term : str, optional
-        By default, the first.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
     >>> import ddecon
-    >>> y = ddecon.simulate_cohort(40, 300)
-    >>> fit = ddecon.fit(y, "x")
+    >>> fit = ddecon.fit(ddecon.simulate_cohort(40, 300), "x")
     >>> ddecon.plot.correction(fit).get_title("left")
     'Effects against loadings'
     """
@@ -378,21 +257,9 @@ def correction(fit: xr.Dataset, term: str | None = None, *, ax: Axes | None = No
     return _draw(partial(term_figures.correction, tests), ax)
 
 
+@_documented
 def pathway(model: "Model", bap: "Bap | None" = None, *, ax: Axes | None = None) -> Axes:
     """The pathway in layers, with its perturbed nodes and its strongest bow-free edges.
-
-    Parameters
-    ----------
-    model : Model
-        The result of `ddecon.sem`.
-    bap : Bap, optional
-        The result of `ddecon.sembap`, whose bow-free edges are drawn in place of the model's.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -410,21 +277,9 @@ def pathway(model: "Model", bap: "Bap | None" = None, *, ax: Axes | None = None)
     return _draw(partial(graph.pathway, results), ax)
 
 
+@_documented
 def indices(model: "Model", before: "Model | None" = None, *, ax: Axes | None = None) -> Axes:
     """The fit indices as multiples of their usual cut-offs.
-
-    Parameters
-    ----------
-    model : Model
-        The result of `ddecon.sem`.
-    before : Model, optional
-        A model to compare with, such as one of the unadjusted data.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -440,21 +295,9 @@ def indices(model: "Model", before: "Model | None" = None, *, ax: Axes | None = 
     return _draw(partial(quality.indices, model, before), ax)
 
 
+@_documented
 def residuals(model: "Model", before: "Model | None" = None, *, ax: Axes | None = None) -> Axes:
     """Histograms of the observed less the implied correlations.
-
-    Parameters
-    ----------
-    model : Model
-        The result of `ddecon.sem`.
-    before : Model, optional
-        A model to compare with, such as one of the unadjusted data.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------
@@ -470,21 +313,9 @@ def residuals(model: "Model", before: "Model | None" = None, *, ax: Axes | None 
     return _draw(partial(quality.residuals, model, before), ax)
 
 
+@_documented
 def residual_map(model: "Model", like: "Model | None" = None, *, ax: Axes | None = None) -> Axes:
     """A heat map of the observed less the implied correlations, for the nodes that fit worst.
-
-    Parameters
-    ----------
-    model : Model
-        The result of `ddecon.sem`.
-    like : Model, optional
-        Sets the nodes and their order, so that two maps can be compared.
-    ax : matplotlib.axes.Axes, optional
-        Where to draw. By default, on a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

@@ -27,7 +27,7 @@ class Panels:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Columns of text under their headings. The first `names` of them are names, and the rest are numbers."""
 
     columns: Mapping[str, Sequence[str]]
@@ -35,7 +35,7 @@ class Table:
     names: int = 1
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, headings: Mapping[str, str], caption: str) -> "Table":
+    def of(cls, frame: pd.DataFrame, headings: Mapping[str, str], caption: str) -> "PageTable":
         """Some columns of a frame, text first."""
         columns, names = {}, 0
         for name, heading in headings.items():
@@ -49,11 +49,11 @@ class Table:
         return cls(columns, caption, names)
 
 
-Content = str | Panels | Table
+Content = str | Panels | PageTable
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     """A question, and the paragraphs, figures and tables that answer it."""
 
     title: str
@@ -69,7 +69,7 @@ class Report:
     """Paragraphs, each of one or more lines."""
     attention: Sequence[str]
     """What should be looked into before the result is used."""
-    sections: Sequence[Section]
+    sections: Sequence[PageSection]
     methods: str
     """A paragraph for a manuscript."""
     references: Sequence[str]

@@ -72,7 +72,7 @@ def test_forcing_the_direct_effect_on_it_is_warned_of():
     fit = ddecon.fit(planted(response()), "group", effect="direct")
     assert "direct effect, as asked. If group was assigned at random" in summary(fit)
     assert "--keep-factors SV1" in summary(fit)
-    assert "Compare --effect total" in headline(fit)["attention"][0]
+    assert "Use --effect total" in headline(fit)["attention"][0]
     assert biology(fit).startswith("Only if")
 
 
@@ -102,6 +102,21 @@ def test_a_batch_that_no_factor_can_remove_calls_for_attention(agreeing, words):
     facts = headline(ddecon.fit(planted(batch(agreeing), batch=batch(agreeing)), "group", n_factors=0))
     assert any(word in facts["findings"][0] for word in words.split("|"))
     assert "may be due to batch" in facts["attention"][0]
+
+
+def test_a_sample_with_the_wrong_label_is_named():
+    y = planted(batch(59))
+    assert any(line.startswith("s59 looks like") for line in ddecon.make_report(ddecon.fit(y, "group"), y).attention)
+    for factor in (batch(50), response(), np.zeros(SAMPLES)):
+        y = planted(factor)
+        assert not ddecon.make_report(ddecon.fit(y, "group"), y).attention
+
+
+def test_a_small_study_whose_groups_lie_apart_is_told_so():
+    fit = ddecon.fit(planted(response()), "group", effect="direct").assign_attrs(effect="auto")
+    fit["separated"][:] = False
+    assert "too few samples to tell a response from a confounder" in summary(fit)
+    assert "Use --effect total" in headline(fit)["attention"][0]
 
 
 def test_technical_names():

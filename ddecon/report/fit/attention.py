@@ -23,7 +23,7 @@ _ONE_SAMPLE, _ENOUGH_SAMPLES = 0.7, 12
 
 def attention(evidence: Evidence) -> list[str]:
     """The checks that need the matrix are made only if `evidence` has it."""
-    checks = (_confounded, _response_removed, _inflation, _count, _outliers)
+    checks = (_confounded, _response_removed, _inflation, _count, _outliers, _swapped)
     return [line for check in checks for line in check(evidence)]
 
 
@@ -35,12 +35,12 @@ def _confounded(evidence: Evidence) -> Iterator[str]:
 
 
 def _response_removed(evidence: Evidence) -> Iterator[str]:
-    terms = [term for term in evidence.terms if term.separated and term.effect == "direct"]
+    terms = [term for term in evidence.terms if term.apart and term.effect == "direct"]
     if terms:
         yield (
             f"The factors explain {explained_share(terms)} of {evidence.fit.attrs['primary']} and the samples hardly "
-            "overlap along them, so the direct effect has probably lost part of the response. Compare "
-            "--effect total."
+            "overlap along them, so the direct effect may have lost much of the response. Use --effect total if "
+            "the variable was assigned at random, or if the factors' top features are the biology that you expect."
         )
 
 
@@ -102,4 +102,15 @@ def _outliers(evidence: Evidence) -> Iterator[str]:
         named = joined(f"{sample} ({why})" for sample, why in reasons.items())
         yield (
             f"Outlying sample{'s' * (len(reasons) > 1)}: {named}. Check quality and labels, and compare a fit without."
+        )
+
+
+def _swapped(evidence: Evidence) -> Iterator[str]:
+    if not evidence.subsample:
+        return
+    samples = dict.fromkeys(sample for term in evidence.terms for sample in evidence.subsample.crossers(term.name))
+    if samples:
+        yield (
+            f"{joined(samples)} look{'s' * (len(samples) == 1)} like the other group. Check the labels. "
+            "If they are right, a batch that otherwise follows the groups may explain the hits."
         )

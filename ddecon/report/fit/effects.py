@@ -95,6 +95,11 @@ def _why(fit: xr.Dataset, terms: Sequence[TermTests], effect: str) -> str:
             f", because {share} and the samples hardly overlap along them. Such factors are usually "
             "part of the response, and removing them would remove it too."
         )
+    if any(term.apart for term in terms):
+        return (
+            f", to be cautious: {share} and the samples hardly overlap along them, but there are too few samples "
+            "to tell a response from a confounder."
+        )
     if all(term.evidence("factor_pvalue") >= 0.05 for term in terms):
         chance = f"which is within chance for {fit.sizes['sample']:,} samples"
         return f", because {share}, {chance}. They are removed as noise."

@@ -15,7 +15,7 @@ from ddecon.report.fit import attention, biology, count, covariates, factors, fi
 from ddecon.report.fit.effects import joint_effect
 from ddecon.report.fit.evidence import Evidence
 from ddecon.report.fit.terms import TermTests
-from ddecon.report.page import Content, Panels, Report, Section, Table
+from ddecon.report.page import Content, PageSection, PageTable, Panels, Report
 from ddecon.report.words import counted, decimals, joined, number, percent, shortened
 
 _TOP_FEATURES, _ANNOTATIONS, _TOP_FACTORS = 15, 2, 12
@@ -27,11 +27,11 @@ def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, s
     """Without the matrix, the two figures that need it are left out."""
     evidence = Evidence(fit, y)
     sections = [
-        Section("Did it remove my biology?", list(_biology(evidence))),
-        Section("What are the factors?", list(_what(evidence))),
-        Section("How many factors?", list(_how_many(evidence))),
-        Section("The samples", list(_the_samples(evidence))),
-        *(Section(f"Results for {term.label}", list(_results(term))) for term in evidence.terms),
+        PageSection("Did it remove my biology?", list(_biology(evidence))),
+        PageSection("What are the factors?", list(_what(evidence))),
+        PageSection("How many factors?", list(_how_many(evidence))),
+        PageSection("The samples", list(_the_samples(evidence))),
+        *(PageSection(f"Results for {term.label}", list(_results(term))) for term in evidence.terms),
     ]
     return Report(
         f"Features that respond to {fit.attrs['primary']}" if fit.attrs["primary"] else "Hidden factors",
@@ -115,7 +115,7 @@ def _what(evidence: Evidence) -> Iterator[Content]:
         yield _samples(evidence, name, f"Grouping by {name} should fade, except where it goes with the design.")
 
 
-def _factor_table(evidence: Evidence) -> Table:
+def _factor_table(evidence: Evidence) -> PageTable:
     fit, names = evidence.fit, factors.leading(evidence, _TOP_FACTORS)
     shown = fit[["correlation", "mediated", "removed"]].sel(factor=names)
     columns = {
@@ -137,7 +137,7 @@ def _factor_table(evidence: Evidence) -> Table:
         caption += " --keep-factors names the factors that are part of the response, which no test then removes."
     if len(names) < fit.sizes["factor"]:
         caption += f" These are {len(names)} of {fit.sizes['factor']:,}; factor_summary.tsv has all."
-    return Table(columns, caption, texts)
+    return PageTable(columns, caption, texts)
 
 
 def _biology(evidence: Evidence) -> Iterator[Content]:
@@ -209,7 +209,7 @@ def _results(term: TermTests) -> Iterator[Content]:
     yield _top_features(term)
 
 
-def _top_features(term: TermTests) -> Table:
+def _top_features(term: TermTests) -> PageTable:
     best = term.best(_TOP_FEATURES)
     notes = feature_table(term.fit[["n"]].isel(feature=term.rows[best]))
     notes = notes.select_dtypes(["object", "category", "string"]).iloc[:, :_ANNOTATIONS]
@@ -222,6 +222,6 @@ def _top_features(term: TermTests) -> Table:
         numbers |= {"beta": f"{term.effect.capitalize()} effect", f"beta_{other}": f"{other.capitalize()} effect"}
     frame = frame.assign(**{name: term[name][best] for name in numbers})
     none = "" if term.called.any() else f" None is a hit at an FDR of {ALPHA:.0%}."
-    return Table.of(
+    return PageTable.of(
         frame, headings | numbers, f"The smallest p-values of the term {term.name}. Effects are in {term.units}.{none}"
     )

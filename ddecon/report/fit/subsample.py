@@ -36,6 +36,8 @@ _COUNTS = 7
 _ITERATIVE_COUNTS = 3
 #: An outlier's mean squared residual is this many times the median sample's, and this many MADs above it.
 _OUTLYING = (3, 8)
+#: A sample has crossed if it lies this share of the way to the other group, and this many MADs from its own.
+_CROSSED, _SMALLEST_GROUP = (0.5, 8), 3
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,24 @@ class Subsample:
         ratios /= ratios.median()
         limit = max(_OUTLYING[0], 1 + _OUTLYING[1] * (ratios - 1).abs().median())
         return ratios[ratios > limit].sort_values(ascending=False)
+
+    def crossers(self, term: str) -> pd.Index:
+        """The samples that lie with the other group of a term, along its effect, if they are too few to be a factor."""
+        samples, design = self.fit.indexes["sample"], self.fit["design"].to_pandas()
+        if term not in design or not design[term].isin([0, 1]).all():
+            return samples[:0]
+        # For a level of a category, the other group is the reference level.
+        siblings = design.columns.str.startswith(term.partition("[T.")[0] + "[T.") | (design.columns == term)
+        groups = [~design.loc[:, siblings].any(axis=1).to_numpy(), design[term].to_numpy() == 1]
+        if min(map(np.sum, groups)) < _SMALLEST_GROUP:
+            return samples[:0]
+        values = self._standardised[0]
+        scores = (values[:, groups[1]].mean(axis=1) - values[:, groups[0]].mean(axis=1)) @ values
+        medians = [np.median(scores[group]) for group in groups]
+        towards_other = np.select(groups, [scores - medians[0], medians[1] - scores], np.nan)
+        mad = np.nanmedian(np.abs(towards_other))
+        crossed = towards_other > max(_CROSSED[0] * abs(medians[1] - medians[0]), _CROSSED[1] * mad)
+        return samples[crossed] if crossed.sum() <= max(2, 0.03 * len(samples)) else samples[:0]
 
     def swept(self) -> xr.Dataset:
         """The direct effect's hits for counts from none to well past the fit's, scaled up to all features."""

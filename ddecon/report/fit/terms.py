@@ -66,6 +66,12 @@ class TermTests:
         """One of the numbers by which the effect was chosen."""
         return float(self.fit[variable].to_numpy()[self._column])
 
+    @property
+    def apart(self) -> bool:
+        """Whether the groups hardly overlap along the factors, be that enough for `separated` or not."""
+        r2, pvalue, crossing = map(self.evidence, ("factor_r2", "factor_pvalue", "crossing"))
+        return self.separated or (r2 > 2 / 3 and pvalue < 0.05 and crossing < 0.03)
+
     def hits(self, effect: str) -> Bools:
         """The hits of the `direct` or the `total` effect."""
         return self[f"padj_{effect}"] < ALPHA

@@ -13,7 +13,7 @@ from ddecon.network.scan import top_pathways
 from ddecon.report.citations import paragraph
 from ddecon.report.colours import BLUE, FAINT, GREY, INK, RED
 from ddecon.report.drawing import NAME_STYLE, Size, describe, points
-from ddecon.report.page import Content, Panels, Report, Section, Table
+from ddecon.report.page import Content, PageSection, PageTable, Panels, Report
 from ddecon.report.pathway import findings, graph, methods
 from ddecon.report.words import counted, joined, shortened, tallied
 
@@ -22,8 +22,8 @@ _RANKED = 25
 
 def scan_report(table: pd.DataFrame, versions: Mapping[str, str]) -> Report:
     """The ranking, then a section for each of the top pathways."""
-    sections = [Section("Which pathways stand out?", list(_ranking(table)))]
-    sections += [Section(name, list(_pathway(results))) for name, results in top_pathways(table).items()]
+    sections = [PageSection("Which pathways stand out?", list(_ranking(table)))]
+    sections += [PageSection(name, list(_pathway(results))) for name, results in top_pathways(table).items()]
     return Report(
         f"Pathways that respond to {table.attrs['group']}",
         [[" ".join(_found(table))], [" ".join(_run(table))]],
@@ -98,7 +98,7 @@ def _ranking(table: pd.DataFrame) -> Iterator[Content]:
     columns = {"pathway": "Pathway", "direction": "Direction", "nodes": "Nodes", "perturbed": "Shifted"}
     columns |= {"padj_relative": "Above random", "padj": "Perturbed", "padj_fit": "Fits better"}
     none = "" if (top["padj_relative"] < ALPHA).any() else " None stands above random features."
-    yield Table.of(
+    yield PageTable.of(
         top,
         columns,
         f"The first {len(top)} of {counted(len(table), 'pathway')}, with their nodes shifted at p < 0.05. The last "

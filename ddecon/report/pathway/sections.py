@@ -8,7 +8,7 @@ import pandas as pd
 from ddecon.network.results import PathwayResults
 from ddecon.options.pathway_methods import METHODS
 from ddecon.report.citations import paragraph
-from ddecon.report.page import Content, Panels, Report, Section, Table
+from ddecon.report.page import Content, PageSection, PageTable, Panels, Report
 from ddecon.report.pathway import findings, graph, methods, quality
 from ddecon.report.pathway.indices import INDICES, index_values
 from ddecon.report.words import counted, joined, number
@@ -20,12 +20,12 @@ _TESTS = {"padj": "Adjusted p", "pvalue": "P-value"}
 def pathway_report(results: PathwayResults, versions: Mapping[str, str]) -> Report:
     """A section for each thing that the analysis computed."""
     sections = [
-        Section("The pathway and the data", list(_pathway(results))),
-        Section("Does it fit?", list(_fit(results))),
-        Section("Where do the groups differ?", list(_groups(results))),
-        Section("Total effects along the pathway", list(_effects(results))),
-        Section("Which pairs share a hidden cause?", list(_bowfree(results))),
-        Section("Edits to the graph", list(_edits(results))),
+        PageSection("The pathway and the data", list(_pathway(results))),
+        PageSection("Does it fit?", list(_fit(results))),
+        PageSection("Where do the groups differ?", list(_groups(results))),
+        PageSection("Total effects along the pathway", list(_effects(results))),
+        PageSection("Which pairs share a hidden cause?", list(_bowfree(results))),
+        PageSection("Edits to the graph", list(_edits(results))),
     ]
     return Report(
         "Does the pathway explain the data?",
@@ -68,7 +68,7 @@ def _fit(results: PathwayResults) -> Iterator[Content]:
         sides = " Before and after are without and with the " + ("adjustment." if results.bap else "bow-free edges.")
     singular = " A dash is an index that does not exist, as with more nodes than samples."
     caption = f"The cut-offs are conventions, not tests.{sides}"
-    yield Table(columns, caption + (singular if "–" in columns[list(fits)[-1]] else ""))
+    yield PageTable(columns, caption + (singular if "–" in columns[list(fits)[-1]] else ""))
     kept = len(model.residuals)
     part = f" Shown are those among the {kept:,} nodes that fit worst." if kept < len(results.nodes) else ""
     yield Panels(
@@ -152,11 +152,11 @@ def _edits(results: PathwayResults) -> Iterator[Content]:
         yield f"Left out {counted(len(lost), kind)} ({reason}): {', '.join(lost[:_MOST_LISTED])}{rest}."
 
 
-def _table(results: PathwayResults, rows: pd.DataFrame, headings: Mapping[str, str], caption: str) -> Table:
+def _table(results: PathwayResults, rows: pd.DataFrame, headings: Mapping[str, str], caption: str) -> PageTable:
     """A table that names nodes by their gene symbols."""
     ends = rows.columns.intersection(["node", "source", "target", "a", "b"])
     named = {end: [results.symbols.get(node, node) for node in rows[end]] for end in ends}
-    return Table.of(rows.assign(**named), headings, caption)
+    return PageTable.of(rows.assign(**named), headings, caption)
 
 
 def _top(table: pd.DataFrame, statistic: str) -> pd.DataFrame:
