@@ -36,17 +36,14 @@ def compare(name, words, out, repeats):
 
 def small(folder):
     for name, primary in (("bladder", "cancer"), ("methylation", "case"), ("brca", "tumour")):
-        yield compare(f"fit, {name}", ["fit", *files(name), "--primary", primary], folder / "out", 3)
-    for name, group in (("als", "als"), ("brca", "tumour")):
-        words = ["sembap", *files(name), "--graph", REFERENCE / "data" / name / "graph.tsv", "--group", group]
-        yield compare(f"sembap, {name}", words, folder / "out", 3)
+        yield compare(f"fit, {name}", ["fit", *files(name), "--primary", primary], folder / "out", 2)
+    words = ["sembap", *files("als"), "--graph", REFERENCE / "data/als/graph.tsv", "--group", "als"]
+    yield compare("sembap, als", words, folder / "out", 2)
 
 
 def large(folder):
-    for samples, repeats in ((100, 7), (400, 2)):
-        store = folder / f"{samples}.zarr"
-        write_matrix(ddecon.simulate_cohort(samples, 850_000, factors=5, dtype="float32"), store)
-        yield compare(f"fit, 850,000 × {samples}", ["fit", store, "--primary", "x"], folder / "out", repeats)
+    write_matrix(ddecon.simulate_cohort(100, 850_000, factors=5, dtype="float32"), folder / "y.zarr")
+    yield compare("fit, 850,000 × 100", ["fit", folder / "y.zarr", "--primary", "x"], folder / "out", 2)
 
 
 if __name__ == "__main__":

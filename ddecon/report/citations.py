@@ -36,6 +36,8 @@ WORKS = {
     "graphs. Struct Equ Modeling 7, 206–218.",
     "Smyth 2004": "Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential "
     "expression in microarray experiments. Stat Appl Genet Mol Biol 3, 3.",
+    "Wu and Smyth 2012": "Wu D, Smyth GK (2012). Camera: a competitive gene set test accounting for inter-gene "
+    "correlation. Nucleic Acids Res 40, e133.",
 }
 
 _TRANSFORMS = {

@@ -63,6 +63,15 @@ def test_real_pathways_in_a_browser_and_reopened(tab, shared, tmp_path, command,
     assert "iframe" in Page(reopened._repr_html_()).tags
 
 
+def test_a_real_scan_in_a_browser_and_reopened(tab, shared, tmp_path):
+    graphs = shared / "data/graphs"
+    words = ["--pathways", graphs / "kegg_pathways.tsv.gz", "--id-map", graphs / "gene_ids.tsv.gz", "--group=als"]
+    run("scan", *data_words(shared, "als"), *words, "--out", tmp_path / "out")
+    check_in_browser(tab, tmp_path / "out/report.html")
+    titles = [section.title for section in ddecon.make_report(ddecon.open_result(tmp_path / "out")).sections]
+    assert tab.value("[...document.querySelectorAll('section h2')].map(title => title.textContent)")[:-1] == titles
+
+
 def test_the_demo_in_a_browser(tab, tmp_path):
     run("demo", "--out", tmp_path / "demo")
     reports = list(tmp_path.rglob("report.html"))

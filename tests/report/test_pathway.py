@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import ddecon
-from ddecon.network.scan import scan
 from ddecon.options.pathway_methods import METHODS
 from ddecon.report.pathway.layout import layered
 from ddecon.simulate.pathway import random_dag
@@ -121,7 +120,7 @@ def chains():
 
 def test_a_scan_ranks_the_pathways_and_draws_the_top_ones(chains):
     y, graphs = chains
-    table = scan(y, graphs | {"absent": nx.DiGraph([("a", "b")])}, group="ill")
+    table = ddecon.scan(y, graphs | {"absent": nx.DiGraph([("a", "b")])}, group="ill")
     report = ddecon.make_report(table)
     drawn, page = charts(report), sound(report)
     assert f"At the top: {MARKUP}{MATHS}7." in repr(report)

@@ -130,8 +130,8 @@ def baseline(results: PathwayResults) -> Iterator[str]:
     relative, direction, fit = (row.get(f"{kind}_{test}", np.nan) for test in ("relative", "direction", "fit"))
     if np.isfinite(relative):
         yield (
-            f"Its nodes are {'' if relative < 0.05 else 'not clearly '}more perturbed than random features in their "
-            f"places (mean χ² {number(row['statistic'])} against {number(row['statistic_random'])}; {word} is "
+            f"Its nodes are {'' if relative < 0.05 else 'not clearly '}more perturbed than random features "
+            f"(mean χ² {number(row['statistic'])} against {number(row['statistic_random'])}; {word} is "
             f"{probability(relative)})."
         )
     if direction < 0.05 and row["direction"] != "unclear":

@@ -65,7 +65,7 @@ def sentences(results: PathwayResults) -> Iterator[str]:
             "every node, and the nodes' tests were combined by Brown's method (Brown 1975)."
         )
     if results.baseline:
-        yield _random_features(results.baseline["draws"])
+        yield from _baselines(results.baseline["draws"], relative="pvalue_relative" in results.baseline)
     if "correction" in facts:
         yield f"P-values were {_CORRECTIONS[facts['correction']]}."
 
@@ -79,10 +79,10 @@ def scan_sentences(table: pd.DataFrame) -> Iterator[str]:
     )
     yield from _preparation(facts)
     yield (
-        f"Each node was regressed on its parents and on the group ({comparison(facts)}), and a pathway's "
-        "statistic was the mean χ² of its nodes' tests of the group."
+        f"Each node was regressed on its parents and on the group ({comparison(facts)}), and the nodes' tests of the "
+        "group were combined."
     )
-    yield _random_features(facts["draws"])
+    yield from _baselines(facts["draws"], relative=True)
     yield f"Over the pathways, p-values were {_CORRECTIONS[facts['correction']]}."
 
 
@@ -94,5 +94,10 @@ def _preparation(facts: Mapping[str, Any]) -> Iterator[str]:
         yield f"Factors associated with {facts['group']} were not adjusted for, which gives its total effect."
 
 
-def _random_features(draws: int) -> str:
-    return f"As a baseline, the same graph was fitted to {draws:,} sets of features drawn at random from the matrix."
+def _baselines(draws: int, *, relative: bool) -> Iterator[str]:
+    if relative:
+        yield (
+            "The nodes' shifts, not given their parents, were compared with those of the matrix's other features, "
+            "allowing for correlation (after Wu and Smyth 2012)."
+        )
+    yield f"The graph's SRMR was compared with that of {draws:,} sets of features drawn at random from the matrix."

@@ -35,7 +35,7 @@ def scan_report(table: pd.DataFrame, versions: Mapping[str, str]) -> Report:
 
 
 def ranking(table: pd.DataFrame, ax: Axes) -> Size:
-    """The leading pathways' statistics, each beside that of random features on the same graph."""
+    """The leading pathways' statistics, each beside that of random features."""
     top = _leading(table)
     rows, own, random = np.arange(len(top)), top["statistic"].to_numpy(), top["statistic_random"].to_numpy()
     ax.hlines(rows, random, own, FAINT, linewidth=1.5)
@@ -65,8 +65,8 @@ def _found(table: pd.DataFrame) -> Iterator[str]:
     group = table.attrs["group"]
     perturbed, leading = table[table["padj"] < ALPHA], table[table["padj_relative"] < ALPHA]
     yield (
-        f"At an FDR of {ALPHA:.0%}, {group} perturbs {counted(len(perturbed), 'pathway')}, and "
-        f"{len(leading):,} of them more than it does random features."
+        f"At an FDR of {ALPHA:.0%}, {group} perturbs {counted(len(perturbed), 'pathway')}. More perturbed than "
+        f"random features: {len(leading):,}."
     )
     if len(leading):
         yield f"At the top: {joined(shortened(name, 60) for name in leading['pathway'][:3])}."
@@ -92,8 +92,8 @@ def _ranking(table: pd.DataFrame) -> Iterator[Content]:
         return
     yield Panels(
         [partial(ranking, table)],
-        "A node's shift is taken given its parents, and its χ² is about 1 where there is none. The direction "
-        "follows the shifts through the signs of the edges.",
+        "A node's χ² is that of its whole shift, and is about 1 where there is none. The direction follows the "
+        "shifts, given the parents, through the signs of the edges.",
     )
     columns = {"pathway": "Pathway", "direction": "Direction", "nodes": "Nodes", "perturbed": "Shifted"}
     columns |= {"padj_relative": "Above random", "padj": "Perturbed", "padj_fit": "Fits better"}
@@ -101,9 +101,9 @@ def _ranking(table: pd.DataFrame) -> Iterator[Content]:
     yield PageTable.of(
         top,
         columns,
-        f"The first {len(top)} of {counted(len(table), 'pathway')}, with their nodes shifted at p < 0.05. The last "
-        "three columns are adjusted p-values: is it more perturbed than random features, is it perturbed at all, "
-        f"and does the graph fit its own features better than random ones?{none}",
+        f"The first {len(top)} of {counted(len(table), 'pathway')}, with their nodes shifted at p < 0.05 given "
+        "their parents. The last three columns are adjusted p-values: is it more perturbed than random features, is "
+        f"it perturbed at all, and does the graph fit its own features better than random ones?{none}",
     )
 
 
