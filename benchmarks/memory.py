@@ -9,6 +9,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,7 @@ class Case:
     """Another budget for the fit, where only a later command is of interest."""
 
 
+LATER_COMMANDS = ("adjust", "adjust --tsv", "score", "sweep", "ingest", "sembap")
 TINY = Case(40, 300, 1000, missing=0.01, factors="permutation")
 #: Jobs that need much more than their blocks.
 NAMED = {
@@ -74,7 +76,7 @@ def drawn(seed):
         counts=bool(rng.random() < 0.25),
         method=str(rng.choice(["robust", "robust", "robust", "dsva", "twostep", "leapp", "irw", "pca"])),
         factors=str(rng.choice(["auto", "auto", "3", str(min(30, samples // 5))])),
-        commands=("fit", str(rng.choice(["adjust", "adjust --tsv", "score", "score", "sweep"]))),
+        commands=("fit", str(rng.choice(LATER_COMMANDS))),
     )
 
 
@@ -95,6 +97,8 @@ def write(case, path):
     seeds = np.arange(case.features)
     values = map_rows(y.data, lambda block, seeds: observed(block, seeds, case), seeds, dtype=case.dtype)
     write_matrix(y.copy(data=values).drop_attrs().assign_coords(labels), path)
+    nodes = y.indexes["feature"][np.linspace(0, case.features - 1, min(200, case.samples // 2), dtype=int)]
+    path.with_name("graph.tsv").write_text("from\tto\n" + "".join(f"{a}\t{b}\n" for a, b in pairwise(nodes)))
 
 
 def measure(case):
@@ -105,6 +109,8 @@ def measure(case):
         options = {
             "fit": [*model, *([] if case.factors == "auto" else ["--factors", case.factors])],
             "sweep": [*model, "--largest", 6],
+            "sembap": ["--graph", Path(folder, "graph.tsv")],
+            "ingest": [],
         }
         for command in case.commands:
             name, *flags = command.split()
@@ -112,7 +118,7 @@ def measure(case):
                 continue
             megabytes = case.fit_megabytes if name == "fit" and case.fit_megabytes else case.megabytes
             words = [name, store, *flags, *options.get(name, ["--fit", f"{folder}/fit"]), "--memory", f"{megabytes}MB"]
-            words += ["--out", Path(folder, command.replace(" ", ""))]
+            words += [*([] if name == "ingest" else ["--out"]), Path(folder, command.replace(" ", ""))]
             done = subprocess.run([sys.executable, "-c", GAUGE, *map(str, words)], capture_output=True, text=True)
             kilobytes, rows = map(int, done.stdout.split()[-2:])
             error = done.stderr.strip().splitlines()[-1] if done.returncode else ""
@@ -121,7 +127,7 @@ def measure(case):
 
 @cache
 def start_up():
-    tiny = replace(TINY, commands=("fit", "adjust", "adjust --tsv", "score", "sweep"))
+    tiny = replace(TINY, commands=("fit", *LATER_COMMANDS))
     return {command: peak for command, _, peak, _, _ in measure(tiny)}
 
 

@@ -31,13 +31,13 @@ class _Stage:
 def progress_bar(label: str, steps: int) -> Iterator[Callable[[], None]]:
     """Show a stage's progress. The context yields the function that takes one step."""
     stage = _Stage(label, steps, time.monotonic(), threading.Event())
-    painter = threading.Thread(target=_show, args=[stage], daemon=True)
-    painter.start()
+    display = threading.Thread(target=_show, args=[stage], daemon=True)
+    display.start()
     try:
         yield stage.advance
     finally:
         stage.ended.set()
-        painter.join()
+        display.join()
 
 
 def _show(stage: _Stage) -> None:

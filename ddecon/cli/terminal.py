@@ -1,4 +1,4 @@
-"""How a command talks on stderr, and how it ends."""
+"""What a command prints on stderr, and how it ends."""
 
 import errno
 import gc
@@ -25,7 +25,8 @@ class _Notes(logging.Handler):
         self.said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self.said:
+        message = record.getMessage()
+        if message not in self.said:
             self.said.add(message)
             _say(f"Note: {message}" if record.levelno >= logging.WARNING else message)
 
@@ -37,16 +38,18 @@ def run_to_exit(command: Callable[[], object]) -> None:
     logger.addHandler(_Notes())
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         # A signal that is ignored, as under nohup, stays so.
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
-    # Imports make a million objects that never die. Searching them for garbage is a fifth of a small run.
+    # Imports make a million objects that are never freed. Searching them for garbage is a fifth of a small run.
     gc.set_threshold(100_000)
     try:
         command()
     except InputError as error:
         _fail(2, str(error))
     except Exception as error:
-        if (message := _explain(error)) is None:
+        message = _explain(error)
+        if message is None:
             raise
         _fail(1, message)
     except _Stopped as stop:
@@ -72,7 +75,7 @@ def _explain(error: Exception) -> str | None:
         return f"The disk is full{where} ({error.strerror}). Free some space and run the same command again."
     if type(error).__module__.startswith("distributed.comm"):
         return f"The connection to the cluster was lost: {error}. Run the same command again."
-    if isinstance(error, OSError) or type(error).__module__.startswith("botocore"):
+    if isinstance(error, OSError) or type(error).__module__.startswith(("botocore", "aiohttp")):
         return (
             f"The storage failed: {str(error).rstrip('.')}. Check that it is there and that you may use it, "
             "and run the same command again."

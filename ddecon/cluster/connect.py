@@ -37,7 +37,7 @@ def started(name: str | None, workers: int | None, memory: int | None, wait: str
     It starts when the first graph needs it, so bad input and a long ingest never hold an allocation.
     """
     if name is None:
-        count, seconds, pages = workers or 1, parse_wait(wait or "1m"), False
+        count, seconds, dashboard = workers or 1, parse_wait(wait or "1m"), False
         threads, memory = 1, memory or machine_memory() // count
         check_local_workers(count)
         launcher: partial[Any] = partial(local_client, count, threads, memory)
@@ -45,7 +45,7 @@ def started(name: str | None, workers: int | None, memory: int | None, wait: str
         from ddecon.cluster.profiles import load_profile
 
         profile = load_profile(name, workers=workers, memory=memory, wait=wait)
-        count, seconds, pages = profile.workers, profile.wait, getattr(profile, "dashboard", False)
+        count, seconds, dashboard = profile.workers, profile.wait, getattr(profile, "dashboard", False)
         threads, memory = profile.threads, profile.memory
         launcher = _launcher(profile)
 
@@ -55,11 +55,11 @@ def started(name: str | None, workers: int | None, memory: int | None, wait: str
             client = stack.enter_context(launcher())
             if launcher.func is not local_client:
                 check_versions(client)
-        if pages:
+        if dashboard:
             log.info(f"The dashboard is at http://{LOOPBACK}:{client.scheduler_info()['services']['dashboard']}.")
 
     planned = PlannedCluster(count, threads, memory, launch)
-    with _settings(seconds, pages), ExitStack() as stack, using(cluster=planned):
+    with _settings(seconds, dashboard), ExitStack() as stack, using(cluster=planned):
         yield
 
 
@@ -75,11 +75,11 @@ def reached(address: str, keys: str | None, wait: str | None) -> Iterator[Client
         raise InputError(f"With --keys the scheduler's address starts with tls://, and {address} does not.")
     seconds = parse_wait(wait or "1m")
     # A wrong address should show soon, but a scheduler that starts along with the run needs the whole wait.
-    patience = max(seconds, 5) if wait else 15
+    connect_seconds = max(seconds, 5) if wait else 15
     with _settings(seconds):
         try:
             # As the default, a client that failed to connect would stay so, and take later graphs.
-            client = Client(address, security=security, timeout=patience, set_as_default=False)
+            client = Client(address, security=security, timeout=connect_seconds, set_as_default=False)
         except ValueError as error:
             raise InputError(f"Cannot read the address {address!r}. Write it like tls://HOST:8786.") from error
         except OSError as error:
@@ -129,12 +129,12 @@ def _launcher(profile: Any) -> partial[Any]:
 
 
 @contextmanager
-def _settings(wait: float, pages: bool = False) -> Iterator[None]:
+def _settings(wait: float, dashboard: bool = False) -> Iterator[None]:
     """Dask as a command wants it: failures come as one message, and HTTP serves nothing to other users."""
     tls.dask_setup()
     settings: dict[str, Any] = {"ddecon.wait": wait}
     settings |= {key: [*dask.config.get(key), tls.__name__] for key in tls.PRELOADS}
-    if not pages:
+    if not dashboard:
         settings["distributed.scheduler.http.routes"] = []
     levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio"))}
     with dask.config.set(settings), warnings.catch_warnings():

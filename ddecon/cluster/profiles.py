@@ -72,7 +72,8 @@ def load_profile(name: str, **overrides: Any) -> Profile:
     if name.isalnum() and name not in _SHIPPED.values():
         raise InputError(f"Unknown cluster {name!r}. Give a YAML file, or one of: {', '.join(_SHIPPED.values())}.")
     own = _defaults(name) if name in _SHIPPED.values() else read_mapping(name)
-    if (kind := str(own.get("kind"))) not in _MODELS:
+    kind = str(own.get("kind"))
+    if kind not in _MODELS:
         raise InputError(f"{name}: the key 'kind' must be one of: {', '.join(_MODELS)}.")
     data = _defaults(_SHIPPED[kind]) | own | {key: value for key, value in overrides.items() if value is not None}
     if kind == "local":

@@ -33,7 +33,8 @@ def queue_client(profile: Queue) -> Iterator[Client]:
     home = Path(profile.keys).expanduser().absolute()
     home.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="keys-", dir=home, ignore_cleanup_errors=True) as name:
-        write_keys(keys := Path(name), Security.temporary())
+        keys = Path(name)
+        write_keys(keys, Security.temporary())
         try:
             cluster = launcher(job_cls=_job_class(launcher.job_cls, keys), **_options(profile, keys))
         except RuntimeError as error:
@@ -56,7 +57,8 @@ def _launcher(kind: str) -> Any:
     except ImportError as error:
         raise InputError('Job queues need the hpc extra: pip install ".[hpc]"') from error
     launcher: Any = {"slurm": SLURMCluster, "pbs": PBSCluster}[kind]
-    if not shutil.which(submit := launcher.job_cls.submit_command):
+    submit = launcher.job_cls.submit_command
+    if not shutil.which(submit):
         raise InputError(f"There is no {submit} here. Run ddecon on a node from which jobs can be submitted.")
     return launcher
 

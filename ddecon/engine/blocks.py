@@ -26,8 +26,8 @@ BlockResult = tuple[Any, dict[str, NDArray[Any]]]
 #: Below this many values, a second thread costs more than it saves.
 _SMALLEST_TASK = 200_000
 _CACHED_VALUES = 1 << 18
-#: Light work reads blocks that the allocator can reuse. Fresh pages would cost as much as the work.
-_LIGHT_BYTES = 16 << 20
+#: A pass with a tile reads blocks that the allocator can reuse. Fresh pages would cost as much as its kernel.
+_REUSED_BYTES = 16 << 20
 #: A task takes about this many blocks at most, so that progress shows and a lost worker loses little.
 _BLOCKS_PER_TASK = 12
 #: However large the matrix, a pass has at most this many tasks for each that can run at once.
@@ -88,7 +88,7 @@ class Blocks:
 
         `row_bytes` is the most that the kernel allocates for each row that it is given; by default, two
         copies of the row. `sum_bytes` is the size of its term. The kernel gets as many rows at a time as then
-        fit, and no more than `tile`, which keeps light work in the processor's cache.
+        fit, and no more than `tile`, which keeps a cheap kernel in the processor's cache.
         """
         jobs, needs = self.spans(label, by_feature, tile=tile, row_bytes=row_bytes, sum_bytes=sum_bytes)
         identity = (kernel, shared, by_feature, self.shape)
@@ -127,7 +127,7 @@ class Blocks:
         height = self.rows
         if tile:
             at_once = min(at_once, tile)
-            height = min(height, _LIGHT_BYTES // (self.shape[1] * self.dtype.itemsize))
+            height = min(height, _REUSED_BYTES // (self.shape[1] * self.dtype.itemsize))
 
         def job(start: int, stop: int, readers: Any) -> Job:
             own = {name: values[start:stop] for name, values in by_feature.items()}

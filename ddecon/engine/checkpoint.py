@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MAGIC = b"ddecon checkpoint 1\n"
-_BYTES_PER_SECOND = 500e6
+#: What saving is assumed to cost. The latencies are in seconds.
+_BYTES_PER_SECOND, _DISK_LATENCY, _NETWORK_LATENCY = 500e6, 0.001, 0.05
 #: A result is saved if computing it took this many times as long as saving will, or else this many seconds.
 _PAYBACK, _ALWAYS_SECONDS = 20, 10.0
 #: An unfinished pass is saved no more often than this.
@@ -92,10 +93,13 @@ class Checkpoint:
 
     def load(self) -> Any:
         """What an earlier run saved here, or `None`."""
-        if self.store and any(file.startswith(self.stem) for file in self.store.files):
-            with suppress(Exception):
-                if self._name in self.store.files:
-                    return _unpacked(self.store.fs.cat_file(f"{self.store.folder}/{self._name}"))
+        store = self.store
+        # The digest is computed only where some file could match.
+        if store is None or not any(file.startswith(self.stem) for file in store.files):
+            return None
+        with suppress(Exception):
+            if self._name in store.files:
+                return _unpacked(store.fs.cat_file(f"{store.folder}/{self._name}"))
         return None
 
     def offer(self, value: Any) -> None:
@@ -122,12 +126,15 @@ class Checkpoint:
         self._since = time.perf_counter()
 
     def _worth_saving(self, value: Any, store: Checkpoints) -> bool:
-        seconds, latency = time.perf_counter() - self._since, 0.001 if store.local else 0.05
+        seconds = time.perf_counter() - self._since
         if dask.config.get("ddecon.checkpoint-all", False) or (seconds > _ALWAYS_SECONDS and not self._draft):
             return True
-        if seconds < (_DRAFT_SECONDS if self._draft else _PAYBACK * latency):
+        latency = _DISK_LATENCY if store.local else _NETWORK_LATENCY
+        least = _DRAFT_SECONDS if self._draft else _PAYBACK * latency
+        if seconds < least:
             return False
-        return bool(seconds > _PAYBACK * (latency + sizeof(value) / _BYTES_PER_SECOND))
+        seconds_to_save = latency + sizeof(value) / _BYTES_PER_SECOND
+        return bool(seconds > _PAYBACK * seconds_to_save)
 
     @cached_property
     def _name(self) -> str:

@@ -45,10 +45,10 @@ def block_rows(shape: tuple[int, int], itemsize: int, stored_rows: int, resource
     least = min(features, _FEWEST_ROWS) * row * 3 * _BLOCK_COPIES
     if least > resources.task_bytes:
         _refuse(f"Even a small block of {samples:,} samples", least, resources)
-    band = min(stored_rows, features) * row * 2
-    if band > resources.task_bytes:
+    chunk = min(stored_rows, features) * row * 2
+    if chunk > resources.task_bytes:
         remedy = "Copy the matrix into small chunks with `ddecon ingest`"
-        _refuse(f"Reading chunks of {stored_rows:,} features", band, resources, remedy)
+        _refuse(f"Reading chunks of {stored_rows:,} features", chunk, resources, remedy)
     rows = max(1, min(_BLOCK_BYTES, resources.task_bytes // (3 * _BLOCK_COPIES)) // row)
     return rows - rows % stored_rows if rows >= stored_rows else rows
 

@@ -14,6 +14,9 @@ from ddecon.engine.progress import progress, showing
 from ddecon.engine.resources import resources
 from ddecon.engine.tasks import run_tasks
 from ddecon.errors import InputError
+from ddecon.io.guard import check_parents, read_json
+from ddecon.io.paths import locate
+from ddecon.io.write import write_text
 
 Setting = Mapping[str, Any]
 Rows = list[dict[str, Any]]
@@ -51,7 +54,8 @@ def run_study(
             done |= finished
             for _ in batch:
                 advance()
-            size = max(slots, min(2 * size, int(size * _ROUND_SECONDS / (time.monotonic() - start))))
+            in_a_round = int(size * _ROUND_SECONDS / (time.monotonic() - start))
+            size = max(slots, min(2 * size, in_a_round))
     return pd.DataFrame([{**setting, **row} for setting in settings for row in done[_key(setting)]])
 
 
@@ -69,23 +73,24 @@ def _claim(folder: Path, marker: dict[str, Any], overwrite: bool) -> Path:
     record, parts = folder / "study.json", folder / "parts"
     if ":/" in str(folder):
         raise InputError("A study is kept in a local folder, not at a URL.")
-    if not record.exists():
+    earlier = read_json(*locate(record))
+    if "study" not in earlier or "identity" not in earlier:
         if folder.exists() and (not folder.is_dir() or any(p.suffix != ".partial" for p in folder.iterdir())):
             raise InputError(f"{folder} holds something other than a ddecon study. Choose another --out.")
+    elif earlier["study"] != marker["study"]:
+        raise InputError(f"{folder} holds the {earlier['study']} study. Choose another --out.")
     elif overwrite:
         for part in parts.glob("*.json"):
             part.unlink()
-    elif json.loads(record.read_text()) != json.loads(json.dumps(marker)):
+    elif earlier != json.loads(json.dumps(marker)):
         raise InputError(
             f"{folder} holds a study with other inputs or another seed. Choose another --out, or --overwrite."
         )
-    folder.mkdir(parents=True, exist_ok=True)
+    check_parents(folder)
     _save(record, marker)
     parts.mkdir(exist_ok=True)
     return parts
 
 
 def _save(path: Path, content: Any) -> None:
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(content, default=lambda number: number.item()))
-    partial.replace(path)
+    write_text(json.dumps(content, default=lambda number: number.item()), path)

@@ -13,6 +13,7 @@ def redacted(text: str) -> str:
     text = _QUERY.sub(r"\1***", _PASSWORD.sub("***@", text))
     for name in _VARIABLES:
         # Shorter values are placeholders, and could be any word of the text.
-        if len(secret := os.environ.get(name, "")) >= 12:
+        secret = os.environ.get(name, "")
+        if len(secret) >= 12:
             text = text.replace(secret, "***")
     return text

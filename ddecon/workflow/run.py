@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -56,7 +56,8 @@ class Run:
         read = {key: value for key, value in self.record["inputs"].items() if key in inputs}
         record = self.record | {"command": name, "options": plain(options), "inputs": read, "results": {}}
         key = work_key(record) + ("" if self.report else "-no-report")
-        if done := self.output.kept(key):
+        done = self.output.kept(key)
+        if done:
             self.record["resumed"][name] = 1
             for note in done["notes"]:
                 log.warning(note)
@@ -138,7 +139,7 @@ def open_run(
         output.publish(plain(record))
 
 
-def _resuming(output: Output, record: Mapping[str, Any]) -> Any:
+def _resuming(output: Output, record: Mapping[str, Any]) -> AbstractContextManager[object]:
     folder = output.checkpoints(work_key(record))
     files = {posixpath.basename(path) for path in output.fs.find(folder, maxdepth=1)}
     return checkpointing(Checkpoints(output.fs, folder, output.local, files, record["resumed"]))
@@ -152,7 +153,8 @@ class _Notes(logging.Handler):
         self.lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (line := redacted(record.getMessage())) not in self.lines:
+        line = redacted(record.getMessage())
+        if line not in self.lines:
             self.lines.append(line)
 
     @contextmanager

@@ -138,17 +138,18 @@ def test_ingest_killed_midway(study):
     y = read("cohort.zarr").compute()
     write_table(y.to_pandas(), "matrix.tsv")
     script = (
-        "import os, sys; import ddecon.io.store as store; from ddecon.cli import main\n"
-        "write = store.write_chunk\n"
-        "store.write_chunk = lambda *arguments: (write(*arguments), os.kill(os.getpid(), 9)); main()"
+        "import os, sys; import ddecon.io.store.write as store; from ddecon.cli import main\n"
+        "write = store.write_rows\n"
+        "store.write_rows = lambda *arguments: (write(*arguments), os.kill(os.getpid(), 9)); main()"
     )
     killed = process("ingest", "matrix.tsv", "new.zarr", program=[sys.executable, "-c", script])
     assert killed.returncode == -signal.SIGKILL
-    assert list(Path("new.zarr/matrix").iterdir())
-    with pytest.raises(InputError, match="incomplete"):
+    assert list(Path().glob("new.zarr.partial/*/new.zarr/matrix/*"))
+    with pytest.raises(InputError, match="does not exist"):
         ddecon("fit", "new.zarr", *FIT, "--out", "out")
     ddecon("ingest", "matrix.tsv", "new.zarr")
     assert (read("new.zarr").to_numpy() == y.to_numpy()).all()
+    assert not Path("new.zarr.partial").exists()
 
 
 def test_a_full_disk_keeps_the_old_results(study, need):
