@@ -77,8 +77,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("ddecon.plot")
+    if name in ("plot", "sklearn"):
+        return import_module(f"ddecon.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ddecon' has no attribute {name!r}")
     return getattr(import_module(f"ddecon.{_HOMES[name]}"), name)

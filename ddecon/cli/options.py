@@ -22,7 +22,7 @@ __all__ = ["Matrices", "Settings", "analysis", "shared_options", "unreported"]
 Command = Callable[..., None]
 Matrices = Annotated[
     list[str],
-    Argument(metavar="DATA...", help="A matrix file or a store; or several files, a folder or a quoted pattern."),
+    Argument(metavar="DATA", help="A matrix file or a store; or several files, a folder or a quoted pattern."),
 ]
 
 _OPTIONS: dict[str, Any] = {

@@ -59,6 +59,11 @@ def export(fit: xr.Dataset | Location, options: ExportOptions) -> pd.DataFrame:
 
 
 def _table(fit: xr.Dataset, options: ExportOptions) -> pd.DataFrame:
+    if donor := fit.attrs.get("random"):
+        log.warning(
+            f"The fit has a random intercept for {donor!r}, which no export holds. Tell the other tool that those "
+            "samples are repeated, as with limma's duplicateCorrelation."
+        )
     if options.tool in ("plink", "regenie"):
         covariates = _on_one_scale(_covariates(fit, primary=bool(options.primary)))
         return _with_family(covariates, _samples(fit), options.like)
