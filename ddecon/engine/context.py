@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -56,22 +56,9 @@ def current() -> Context:
     return _context.get() or Context()
 
 
-@contextmanager
-def using(**changes: Any) -> Iterator[None]:
+def using(**changes: Any) -> AbstractContextManager[object]:
     """Change some fields of the context until the block ends."""
-    with ExitStack() as stack:
-        # TRANSITION: until every caller uses `checkpointing`, `timing` and `showing`.
-        from importlib import import_module
-
-        for key, module, name in (
-            ("checkpoints", "checkpoint", "checkpointing"),
-            ("timings", "context", "timing"),
-            ("progress", "progress", "showing"),
-        ):
-            if key in changes:
-                stack.enter_context(getattr(import_module(f"ddecon.engine.{module}"), name)(changes.pop(key)))
-        with setting(_context, replace(current(), **changes)):
-            yield
+    return setting(_context, replace(current(), **changes))
 
 
 @contextmanager

@@ -18,7 +18,6 @@ from ddecon.engine.checkpoint import Checkpoint, remembered
 from ddecon.engine.context import using
 from ddecon.engine.progress import progress
 from ddecon.engine.remote import Batch, TaskGraph, on_cluster
-from ddecon.engine.scheduler import active_client as active_client  # TRANSITION
 from ddecon.engine.scheduler import local_scheduler, local_threads, started_client
 from ddecon.errors import RunError
 

@@ -12,7 +12,6 @@ from moto.server import DomainDispatcherApplication
 from s3fs.errors import translate_boto_error
 
 from ddecon import InputError, RunError, adjust, fit, ingest, read, simulate_cohort
-from ddecon.engine.blocks import Blocks
 from ddecon.io.files import names_in, remove
 from ddecon.io.output import Output
 from ddecon.io.store import write_matrix
@@ -129,7 +128,6 @@ def test_a_store_that_fits_in_memory_is_read_once(s3, monkeypatch, request, tmp_
 
     monkeypatch.setattr(DomainDispatcherApplication, "__call__", counting)
     y = read("s3://io-tests/counts.zarr")
-    Blocks(y.data).keep()
     found = fit(y, "x", **options)
     write_matrix(adjust(y, found), tmp_path / "adjusted.zarr")
     assert list(served.values()) == [1] * 5
