@@ -119,29 +119,50 @@ def _extend(s: Floats, along: Floats, nodes: Ints, extra: int, end: int, factor:
 
 @jit
 def observed_tests(
-    a: Ints, b: Ints, parents: Lists, filled: Floats, gram: Floats, absent: Bools, fixed: Ints
+    a: Ints, b: Ints, parents: Lists, filled: Floats, gram: Floats, absent: Lists, fixed: Ints
 ) -> tuple[Floats, Ints]:
     """Partial correlations and sample counts, each pair on the samples that have all of its variables.
 
-    `filled` is samples × variables with zeros where `absent` (variables × samples), and `gram` its Gram
-    matrix. `parents` is by node. Every test is also given the variables `fixed`.
+    `filled` is samples × variables with zeros where values are missing, and `gram` its Gram matrix. `absent` lists
+    the samples that each variable lacks. `parents` is by node. Every test is also given the variables `fixed`.
     """
-    r, counts = np.empty(len(a)), np.empty(len(a), np.int32)
-    nodes = np.empty(len(gram), np.int64)
-    seen = np.full(len(gram), -1)
+    r, counts = np.empty(len(a)), np.full(len(a), len(filled), np.int32)
+    nodes, listed_in, lost_in = np.empty(len(gram), np.int64), np.full(len(gram), -1), np.full(len(filled), -1)
+    largest = min(len(gram), len(fixed) + 2 * np.diff(parents.starts).max() + 2)
+    block, row = np.empty((largest, largest)), np.empty(largest)
     for test in range(len(a)):
         size = len(fixed)
         for i in range(size):
             nodes[i] = fixed[i]
         for node in (a[test], b[test]):
-            for u in parents.items[parents.starts[node] : parents.starts[node + 1]]:
-                if seen[u] != test:
-                    seen[u], nodes[size] = test, u
+            for place in range(parents.starts[node], parents.starts[node + 1]):
+                if listed_in[parents.items[place]] != test:
+                    nodes[size] = parents.items[place]
+                    listed_in[nodes[size]] = test
                     size += 1
         nodes[size], nodes[size + 1] = a[test], b[test]
-        block, counts[test] = _observed_gram(nodes[: size + 2], filled, gram, absent)
-        r[test] = _last_two(block)
+        size += 2
+        for i in range(size):
+            for k in range(i + 1):
+                block[i, k] = gram[nodes[i], nodes[k]] / len(filled)
+        for i in range(size):
+            for place in range(absent.starts[nodes[i]], absent.starts[nodes[i] + 1]):
+                if lost_in[absent.items[place]] != test:
+                    lost_in[absent.items[place]] = test
+                    counts[test] -= 1
+                    _take_out(block, row, filled, absent.items[place], nodes, size)
+        r[test] = _last_two(block, size)
     return r, counts
+
+
+@jit
+def _take_out(block: Floats, row: Floats, filled: Floats, sample: int, nodes: Ints, size: int) -> None:
+    """Subtract one sample from the lower triangle of a Gram matrix over n."""
+    for i in range(size):
+        row[i] = filled[sample, nodes[i]]
+        weight = row[i] / len(filled)
+        for k in range(i + 1):
+            block[i, k] -= weight * row[k]
 
 
 @jit
@@ -170,15 +191,14 @@ def hub_tests(
         block = np.empty((len(lost) + len(nodes), len(lost) + len(nodes)))
         for i in range(len(lost)):
             for k in range(i + 1):
-                block[i, k] = block[k, i] = (i == k) - _dot(basis[lost[i]], basis[lost[k]])
+                block[i, k] = (i == k) - _dot(basis[lost[i]], basis[lost[k]])
         for i, u in enumerate(nodes):
             row = len(lost) + i
             for k in range(len(lost)):
-                block[row, k] = block[k, row] = residuals[u, lost[k]] / np.sqrt(len(basis))
+                block[row, k] = residuals[u, lost[k]] / np.sqrt(len(basis))
             for k in range(i + 1):
-                product = _dot(residuals[u], residuals[nodes[k]]) / max(len(basis), 1)
-                block[row, len(lost) + k] = block[len(lost) + k, row] = product
-        r[test], counts[test] = _last_two(block), len(basis) - len(lost)
+                block[row, len(lost) + k] = _dot(residuals[u], residuals[nodes[k]]) / max(len(basis), 1)
+        r[test], counts[test] = _last_two(block, len(block)), len(basis) - len(lost)
     return r, counts
 
 
@@ -191,34 +211,22 @@ def _dot(first: Floats, second: Floats) -> float:
 
 
 @jit
-def _last_two(gram: Floats) -> float:
-    """The partial correlation of a Gram matrix's last two variables, given the others."""
-    size = len(gram) - 2
-    along = _project(gram, np.arange(size))
-    first = gram[size, size] - _dot(along[size], along[size])
-    second = gram[size + 1, size + 1] - _dot(along[size + 1], along[size + 1])
-    between = gram[size, size + 1] - _dot(along[size], along[size + 1])
-    return between / np.sqrt(first * second) if min(first, second) > _DETERMINED else np.nan
+def _last_two(gram: Floats, size: int) -> float:
+    """The partial correlation of the last two of `size` variables, given the others.
 
-
-@jit
-def _observed_gram(nodes: Ints, filled: Floats, gram: Floats, absent: Bools) -> tuple[Floats, int]:
-    """The Gram matrix of some variables over n, without the samples that lack any; and how many are left."""
-    size, count = len(nodes), len(filled)
-    block, row = np.empty((size, size)), np.empty(size)
-    lacking = np.zeros(len(filled), np.bool_)
+    The lower triangle of `gram` is overwritten by Cholesky's factor, with reciprocals on the diagonal.
+    """
+    given = size - 2
     for i in range(size):
-        for k in range(size):
-            block[i, k] = gram[nodes[i], nodes[k]] / len(filled)
-        for sample in range(len(filled)):
-            lacking[sample] |= absent[nodes[i], sample]
-    for sample in range(len(filled)):
-        if lacking[sample]:
-            count -= 1
-            for i in range(size):
-                row[i] = filled[sample, nodes[i]]
-            for i in range(size):
-                weight = row[i] / len(filled)
-                for k in range(size):
-                    block[i, k] -= weight * row[k]
-    return block, count
+        for k in range(i + 1):
+            left = gram[i, k]
+            for t in range(min(k, given)):
+                left -= gram[i, t] * gram[k, t]
+            if k >= given:
+                gram[i, k] = left
+            elif k < i:
+                gram[i, k] = left * gram[k, k]
+            else:
+                gram[i, i] = 1 / np.sqrt(left) if left > _DETERMINED else 0.0
+    first, second = gram[given, given], gram[given + 1, given + 1]
+    return gram[given + 1, given] / np.sqrt(first * second) if min(first, second) > _DETERMINED else np.nan

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 from scipy.optimize import minimize
 from scipy.sparse import coo_array, csr_array, diags_array
 from scipy.sparse.csgraph import connected_components
@@ -86,7 +87,8 @@ class FactorPaths:
 
     def errors(self, values: Floats) -> Floats:
         """(I − B) Y."""
-        return np.asarray(values - self.b @ values)
+        errors: Floats = self.b @ values
+        return np.subtract(values, errors, out=errors)
 
     def with_pairs(self, pairs: Ints) -> "FactorPaths":
         """A starting point with other pairs."""
@@ -106,8 +108,11 @@ class Likelihood:
         self.plain = replace(plain, variances=self.plain_variances)
         """Each node's regression on its parents: the starting point."""
 
-    def maximise(self, start: FactorPaths, tolerance: float = 1e-3) -> FactorPaths:
-        """L-BFGS from `start`, until a step gains less than `tolerance` in twice the log-likelihood."""
+    def maximise(self, start: FactorPaths, tolerance: float = 1e-5) -> FactorPaths:
+        """L-BFGS from `start`, until five steps gain less than `tolerance` a parameter in twice the log-likelihood.
+
+        Sampling error alone moves that by 1 a parameter.
+        """
         sd = np.sqrt(start.variances)
         pair_sd = sd[start.pairs[0]] * sd[start.pairs[1]]
         sizes = np.cumsum([len(start.targets), start.loadings.size, len(sd)])
@@ -140,7 +145,7 @@ class Likelihood:
 
         def stop_if_flat(intermediate_result):  # type: ignore[no-untyped-def]
             losses.append(intermediate_result.fun)
-            if self.samples * (losses[-6] - losses[-1]) < 5 * tolerance:
+            if self.samples * (losses[-6] - losses[-1]) < tolerance * len(origin):
                 raise StopIteration
 
         options = {"maxiter": _MOST_ITERATIONS, "ftol": 0, "gtol": 1e-9}
@@ -159,7 +164,8 @@ class Likelihood:
         g = np.ascontiguousarray(np.linalg.solve(core, weighted.T).T)
         errors = model.errors(self.root)
         pulls = psi_inverse @ errors
-        pulls -= g @ (g.T @ errors)
+        if g.size:  # pulls −= GGᵀE, with no second matrix of that size
+            pulls = dgemm(-1.0, errors.T @ g, g.T, 1.0, pulls.T, overwrite_c=True).T
         loss = log_det_psi + 2 * np.log(np.diag(core)).sum() + np.vdot(errors, pulls)
 
         by_edge = -2 * row_products(pulls, self.root, model.targets, model.sources)

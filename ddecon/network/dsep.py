@@ -179,7 +179,9 @@ class _Incomplete(NamedTuple):
     """Samples × variables, with zeros for missing values."""
     gram: Floats
     absent: Bools
-    """Variables × samples."""
+    """Nodes × samples."""
+    lacking: Lists
+    """The samples that each variable lacks."""
     fixed: Ints
     """The covariates, which every test is given."""
     affected: Bools
@@ -190,10 +192,11 @@ def _incomplete(nodes: Nodes, dag: Dag, parents: Lists) -> _Incomplete:
     assert nodes.absent is not None
     fixed = nodes.covariates.basis.T * np.sqrt(nodes.values.shape[1])
     filled = np.ascontiguousarray(np.vstack([nodes.values * ~nodes.absent, fixed]).T)
-    absent = np.vstack([nodes.absent, np.zeros(fixed.shape, bool)])
+    lacking = _lists([*map(np.flatnonzero, nodes.absent), *[[]] * len(fixed)])
     affected = np.asarray(nodes.absent.any(axis=1))
     affected[dag.targets[affected[dag.sources]]] = True
-    return _Incomplete(parents, filled, filled.T @ filled, absent, len(affected) + np.arange(len(fixed)), affected)
+    covariates = len(affected) + np.arange(len(fixed))
+    return _Incomplete(parents, filled, filled.T @ filled, nodes.absent, lacking, covariates, affected)
 
 
 def _batch(
@@ -226,17 +229,17 @@ def _on_observed(a: Ints, b: Ints, data: _Incomplete) -> tuple[Floats, Ints]:
     sizes = np.diff(starts)
     larger, smaller = np.where(sizes[a] >= sizes[b], (a, b), (b, a))
     # Beyond the hub's own, a test loses about this many samples. Each costs as much as a further parent.
-    lost = data.absent[:nodes].mean() * len(data.filled) * (1 + np.median(sizes))
+    lost = len(data.lacking.items) / nodes * (1 + np.median(sizes))
     for hub in np.unique(larger[sizes[larger] + len(data.fixed) >= max(_HUB_SIZE, lost)]):
         own, parents = np.flatnonzero(larger == hub), data.parents.items[starts[hub] : starts[hub + 1]]
         seen = ~data.absent[[hub, *parents]].any(axis=0)
         values = data.filled[seen]
         basis = np.ascontiguousarray(orth(values[:, [*data.fixed, *parents]], 1e-6)) if seen.any() else values[:, :0]
         residuals = np.ascontiguousarray(values[:, :nodes].T - values[:, :nodes].T @ basis @ basis.T)
-        absent = np.ascontiguousarray(data.absent[:nodes, seen])
+        absent = np.ascontiguousarray(data.absent[:, seen])
         r[own], counts[own] = hub_tests(int(hub), smaller[own], data.parents, residuals, basis, absent)
         left[own] = False
     r[left], counts[left] = observed_tests(
-        a[left], b[left], data.parents, data.filled, data.gram, data.absent, data.fixed
+        a[left], b[left], data.parents, data.filled, data.gram, data.lacking, data.fixed
     )
     return r, counts

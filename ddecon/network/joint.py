@@ -32,13 +32,13 @@ log = logging.getLogger(__name__)
 _ROUNDS = 3
 #: The most nodes that fitted pairs may join into one connected set. Each step inverts a matrix of this size.
 _LARGEST_SET = 300
-#: In twice the log-likelihood: how far from its maximum a fit may stop while the factors are being counted.
-_COUNTING_TOLERANCE = 0.05
+#: While factors are being counted, a fit may stop this early. The criterion charges at least 3 in the same units.
+_COUNTING_TOLERANCE = 3e-3
 #: A factor counts if it acts on more nodes than this.
 _FEWEST_NODES = 4
 #: The least ratio of signal to noise, Σλ²/ψ, with which the nodes must measure a factor. Fitting a weaker one moves
 #: the coefficients more than leaving it does.
-_WEAKEST = 3.0
+_WEAKEST = 2.0
 #: Up to this many nodes, LAPACK finds the leading eigenvectors sooner than Lanczos's method does.
 _LARGEST_DENSE = 500
 
@@ -181,8 +181,7 @@ class _Search:
             )
             factors, before = model.loadings.shape[1], criterion
             criterion = likelihood.samples * model.loss + penalty * (factors * nodes - factors * (factors - 1) / 2)
-            weakest = np.linalg.eigvalsh(model.loadings.T @ (model.loadings / model.variances[:, None]))[0]
-            if (criterion >= before or weakest < _WEAKEST) and n_factors is None:
+            if (criterion >= before or _weakest_signal(model) < _WEAKEST) and n_factors is None:
                 return best
 
     def _gain_of_pairs(self, r: Floats) -> float:
@@ -216,6 +215,13 @@ def _leading_factors(r: Floats, count: int) -> tuple[Floats, Bools]:
         values, vectors = eigsh(r, count, which="LA", v0=np.cos(np.arange(len(r))), tol=1e-4)
     dense = values > np.sqrt((_FEWEST_NODES - 1) * sums_of_squares(r) @ vectors**2)
     return vectors * np.sqrt(np.maximum(values, 0.1)), dense
+
+
+def _weakest_signal(model: FactorPaths) -> float:
+    """Σλ²/ψ along the weakest mix of the factors. Its two largest terms, which one pair could give, are left out."""
+    standard = model.loadings / np.sqrt(model.variances)[:, None]
+    weakest = np.linalg.eigh(standard.T @ standard)[1][:, 0]
+    return float(np.sort(np.square(standard @ weakest))[:-2].sum())
 
 
 def _precision(model: FactorPaths) -> Floats:

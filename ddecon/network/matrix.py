@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ FEWEST_FEATURES = 100
 FACTOR_PREFIX = "hidden_factor_"
 _LARGEST_LOG = 30
 _PILOT_ROWS = 500
+_FEWEST_DF = 3
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def read_with_covariates(
         saved = _fit_factors(y if others.all() else y.isel(feature=others), covariates, options, given)
     if saved is not None:
         covariates = _with_factors(covariates, saved)
-    if len(covariates.samples) - covariates.basis.shape[1] < FEWEST_SAMPLES - 2:
+    if len(covariates.samples) - covariates.basis.shape[1] < _FEWEST_DF:
         raise InputError(
             f"{len(covariates.samples)} samples are too few for a pathway with {covariates.basis.shape[1] - 1} columns "
             "of covariates and hidden factors. Adjust for fewer."
@@ -150,7 +151,14 @@ def _fit_factors(y: xr.DataArray, covariates: Covariates, options: PathwayOption
         missing=options.missing,
         seed=options.seed,
     )
-    return fit.with_options(y, asked)
+    found = fit.with_options(y, asked)
+    # The nodes' parents need degrees of freedom too.
+    df = len(covariates.samples) - covariates.basis.shape[1]
+    most = max(min(df // 2, df - _FEWEST_DF - 1), 0)
+    if count == "auto" and found["removed"].sum() > most:
+        log.warning(f"The samples allow a pathway only {most} of the matrix's {found.sizes['factor']} hidden factors.")
+        return fit.with_options(y, replace(asked, n_factors=most))
+    return found
 
 
 def _with_factors(covariates: Covariates, saved: xr.Dataset) -> Covariates:

@@ -156,6 +156,11 @@ def _fit(pathway: Pathway, spouses: Bools | None, correction: str, chosen: list[
             by_level = with_covariances_by_level(own, covariates, free[:p, :p])
         if len(group.levels) == 2:
             edges = edges.assign(**_differences(by_level, units[drawn], targets[drawn], correction))
+            if "adjusted_by" in pathway.source.attrs and len(edges) and edges["difference"].isna().all():
+                log.warning(
+                    "Edges cannot be compared between the groups once the covariates are removed, as with pairs. "
+                    "sem on the unadjusted matrix, with the same adjust, compares them."
+                )
         for level, within in zip(group.levels, by_level.levels, strict=True):
             fits[str(level)] = own.edges, within.rescaled(units[drawn], inflation[drawn])
 

@@ -31,7 +31,7 @@ def test_the_kernel_finds_the_posterior_mode():
     s, targets, sources = data.corr().to_numpy(), np.array([1, 5]), np.array([0, 3])
     likelihood = Likelihood(np.linalg.cholesky(s), 299, targets, sources)
     start = likelihood.plain.with_pairs(np.array([[2], [5]]))
-    ours = likelihood.maximise(type(start)(**vars(start) | {"loadings": np.full((6, 1), 0.3)}), 1e-9)
+    ours = likelihood.maximise(type(start)(**vars(start) | {"loadings": np.full((6, 1), 0.3)}), 1e-11)
     plain = np.ones(6)
     plain[targets] = 1 - s[targets, sources] ** 2
 
@@ -66,7 +66,7 @@ def test_coefficients_and_intervals_are_right(design, factors):
             names = truth.data.indexes["feature"]
             hits = truth.confounded[names.get_indexer(bap.confounded.a), names.get_indexer(bap.confounded.b)].sum()
             assert 2 * hits / (len(bap.confounded) + truth.confounded.sum() / 2) > 0.9
-    assert 0.8 < np.std(scores) < 1.25
+    assert 0.85 < np.mean(np.abs(scores) < 1.96) < 0.99
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])
