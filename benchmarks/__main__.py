@@ -21,11 +21,10 @@ import numpy as np
 
 import ddecon
 from benchmarks.harness import DDECON, HERE, REFERENCE, best_of, command, measured, print_table
-from ddecon.factors.count import ESTIMATORS
 from ddecon.io.store import write_matrix
 from ddecon.io.write import write_table
 from ddecon.network.sembap import METHODS as PATHWAY_METHODS
-from ddecon.options.methods import METHODS
+from ddecon.options.methods import ESTIMATORS, METHODS
 from ddecon.simulate.pathway import random_dag
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings

@@ -1,6 +1,7 @@
 """The leading spectrum of a residual matrix, by the solver that the plan allows."""
 
 import logging
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -9,9 +10,10 @@ import numpy as np
 from ddecon.arrays import Floats
 from ddecon.engine.plan import Plan, krylov_width
 from ddecon.engine.residuals import Residuals
+from ddecon.engine.resources import driver_memory
 from ddecon.engine.source import InMemory
 from ddecon.engine.tasks import threads_for
-from ddecon.kernels.eigen import Krylov, fix_signs, leading_pairs, leading_values, squared_pairs
+from ddecon.kernels.eigen import DEEPEST, SHALLOWEST, Krylov, fix_signs, leading_pairs, leading_values, squared_pairs
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,9 @@ class Decomposition:
         """The eigenvalues that `leading` has found."""
         self._vectors: Floats = np.empty((residuals.model.samples, 0))
         self._tolerance = _TOLERANCE[residuals.blocks.dtype.itemsize]
-        self._gram: Floats | None = None
+        self.gram: Floats | None = None
+        """MᵀM, once it is known."""
+        self._values: Floats = np.empty(0)
         self._pairs: tuple[Floats, Floats] = (np.empty(0), np.empty((0, 0)))
         self._krylov: Krylov | None = None
 
@@ -42,7 +46,9 @@ class Decomposition:
         """The leading eigenvalues. The randomized solver underestimates those in the noise, as for the nulls."""
         if self.solver == "gram" and self.residuals.model.samples > _SMALL:
             # Eigenvalues in the noise are slow to converge, and a count needs few of their digits.
-            return leading_values(self._gram_matrix().astype(np.float32), count).astype(float)
+            if len(self._values) < count:
+                self._values = leading_values(self._gram_matrix().astype(np.float32), count).astype(float)
+            return self._values[:count]
         if self.solver != "randomized":
             return self._dense(count)[0]
         self._krylov = self._space(count)
@@ -72,9 +78,9 @@ class Decomposition:
         return fix_signs(vectors)[:, best(vectors)[0]]
 
     def _gram_matrix(self) -> Floats:
-        if self._gram is None:
-            self._gram = self.residuals.gram(self.residuals.blocks.dtype)
-        return self._gram
+        if self.gram is None:
+            self.gram = self.residuals.gram(self.residuals.blocks.dtype)
+        return self.gram
 
     @cached_property
     def _r_factor(self) -> Floats:
@@ -96,7 +102,7 @@ class Decomposition:
         dtype = self.residuals.blocks.dtype
         if self.solver == "gram" and np.finfo(dtype).eps * values[0] > 10 * self._tolerance * values[-1]:
             if dtype == np.float32:
-                self._gram, self._pairs = self.residuals.gram(np.float64), (np.empty(0), np.empty((0, 0)))
+                self.gram, self._pairs = self.residuals.gram(np.float64), (np.empty(0), np.empty((0, 0)))
             elif "tsqr" in self.plan.fitting:
                 self.solver, self._pairs = "tsqr", (np.empty(0), np.empty((0, 0)))
         return self._dense(count)
@@ -131,7 +137,7 @@ class Decomposition:
 
     def _passes_for_a_gram(self, width: int) -> int:
         """How many thin passes take as long as a Gram matrix. Costs are in multiply-adds for each value."""
-        if "randomized" not in self.plan.fitting or len(self._pairs[0]) or self._gram is not None:
+        if "randomized" not in self.plan.fitting or len(self._pairs[0]) or self.gram is not None:
             return 0
         blocks = self.residuals.blocks
         features, samples = blocks.shape
@@ -140,11 +146,16 @@ class Decomposition:
         return min(int(gram / (reading + 2 * width)), MOST_PASSES)
 
     def _space(self, width: int) -> Krylov:
-        return Krylov(self.residuals.model, width, self.seed)
+        # A space and its images are each held twice while they grow.
+        affordable = driver_memory() // 2 // (32 * self.residuals.model.samples * width)
+        return Krylov(self.residuals.model, width, self.seed, int(np.clip(affordable, SHALLOWEST, DEEPEST)))
 
     def _step(self, space: Krylov) -> None:
         if not space.exhausted:
-            space.absorb(self.residuals.times(space.block))
+            passes = math.ceil(space.block.shape[1] / self.plan.at_once(10 * len(space.block)))
+            space.absorb(
+                np.hstack([self.residuals.times(part) for part in np.array_split(space.block, passes, axis=1)])
+            )
 
 
 def _error_and_rate(values: Floats, residuals: Floats, first: int, stop: int, width: int) -> tuple[float, float]:

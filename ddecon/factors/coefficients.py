@@ -7,8 +7,9 @@ import numpy as np
 
 from ddecon.arrays import Bools, Floats
 from ddecon.engine.blocks import BlockResult
-from ddecon.factors.cohort import Cohort, Regression
+from ddecon.factors.cohort import Cohort
 from ddecon.factors.problem import Problem, Solution
+from ddecon.factors.regression import Regression
 from ddecon.kernels.samples import AbsorbedBlocks
 from ddecon.prepare.screen import Status
 

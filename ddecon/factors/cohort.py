@@ -1,6 +1,6 @@
 """A matrix with its design and the model of its samples, screened and regressed: what every method starts from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
-from ddecon.engine.blocks import BlockResult, Blocks
+from ddecon.engine.blocks import Blocks
 from ddecon.engine.plan import Plan
 from ddecon.engine.residuals import Residuals
 from ddecon.engine.svd import Decomposition
+from ddecon.factors.regression import Regression, Survey, Wanted, feature_weights, survey_block
 from ddecon.kernels.samples import SampleModel
 from ddecon.prepare.design import Design
 from ddecon.prepare.screen import Status, screen
@@ -22,62 +23,8 @@ _MANY_MISSING = 0.1
 
 
 @dataclass(frozen=True)
-class Regression:
-    """Every feature's least squares on a model's basis: the design's columns, then any factors."""
-
-    model: SampleModel
-    coef: Floats
-    """Features × basis columns."""
-    rss: Floats
-    n: Ints
-    df: Ints
-    mean: Floats
-    """With any missing values imputed."""
-    variation: Floats
-    """The sum of squares about the mean."""
-    information: Floats
-    """On the primary columns and the factors: 1 for a complete feature, 0 if one of them is not estimable."""
-    missing: Ints
-    """By sample: how many features lack it."""
-    picked: Floats
-    """The values of the rows that were asked for."""
-
-    @classmethod
-    def of(cls, blocks: Blocks, model: SampleModel, nuisance: int, pick: Bools | None = None) -> "Regression":
-        """One pass over the matrix. The first `nuisance` columns are not tested."""
-        columns = model.basis.shape[1]
-        by_feature: dict[str, Any] = {"pick": np.zeros(blocks.shape[0], bool) if pick is None else pick}
-        needs = {"tile": blocks.tile(columns), "row_bytes": 8 * (5 * model.samples + 3 * columns)}
-        missing, found = blocks.map_reduce("regression", _regress, model, columns - nuisance, **needs, **by_feature)
-        return cls(model, missing=missing, **found)
-
-    @property
-    def basis(self) -> Floats:
-        """Samples × columns."""
-        return self.model.basis
-
-    @property
-    def variance(self) -> Floats:
-        """The noise variance of each feature."""
-        return self.rss / np.maximum(self.df, 1)
-
-    def restricted(self, columns: int, rotation: Floats) -> "Regression":
-        """The regression on the first columns and some orthonormal mixes of the rest. Exact for complete features."""
-        rest, kept = self.coef[:, columns:], self.coef[:, columns:] @ rotation
-        rss = self.rss + (np.vecdot(rest, rest) - np.vecdot(kept, kept)).clip(min=0)
-        df = np.where(self.df < 0, -1, self.df + rest.shape[1] - kept.shape[1])
-        model = replace(self.model, basis=np.hstack([self.basis[:, :columns], self.basis[:, columns:] @ rotation]))
-        return replace(self, model=model, coef=np.hstack([self.coef[:, :columns], kept]), rss=rss, df=df)
-
-
-def _regress(block: Floats, model: SampleModel, tested: int, *, pick: Bools) -> BlockResult:
-    missing, found = model.regress(block, tested)
-    return missing, {**found, "picked": block[pick]}
-
-
-@dataclass(frozen=True)
 class Cohort:
-    """Nothing is read until `baseline` is asked for."""
+    """Nothing is read until `survey` is asked for."""
 
     y: xr.DataArray
     """Transformed, with the design's samples only."""
@@ -87,17 +34,39 @@ class Cohort:
     blocks: Blocks
     plan: Plan
     seed: int
-    pick: Bools | None = None
-    """The features whose values the baseline keeps."""
+    wanted: Wanted = field(default_factory=Wanted)
     imputer: SampleModel | None = None
-    """What predicts missing values for the decompositions, if it is more than the design."""
-    noise_share: float = 1.0
-    """The share of a typical feature's residual variance that is not in factors, where the pilot has told it."""
+    """What predicts missing values for the decompositions, if it is not `model`."""
+    earlier: Survey | None = None
+    """A survey under equal sample weights that stands in for a new one."""
 
     @cached_property
+    def survey(self) -> Survey:
+        """The first pass."""
+        if self.earlier:
+            return self.earlier
+        samples, columns = self.model.basis.shape
+        nothing = np.zeros(len(self.y), bool)
+        arguments: dict[str, Any] = {
+            "pick": nothing if self.wanted.features is None else self.wanted.features,
+            "low_count": nothing if self._low_count is None else self._low_count,
+            "tile": None if self.wanted.gram else 4 * self.blocks.tile(columns),
+            "sum_bytes": 12 * samples**2 * self.wanted.gram,
+        }
+        shared = (self.model, columns - self.design.nuisance, replace(self.wanted, features=None))
+        total, found = self.blocks.map_reduce("regression", survey_block, *shared, **arguments)
+        regression = {name: values for name, values in found.items() if name != "picked"}
+        gram = total[1:] if self.wanted.gram else None
+        return Survey(Regression(self.model, missing=total[0].astype(int), **regression), found["picked"], gram)
+
+    @property
     def baseline(self) -> Regression:
-        """The regression on the design alone."""
-        return Regression.of(self.blocks, self.model, self.design.nuisance, self.pick)
+        """The regression on the design alone, which screens and scales the features."""
+        return self.survey.regression
+
+    @property
+    def _low_count(self) -> Bools | None:
+        return self.y["low_count"].to_numpy().astype(bool) if "low_count" in self.y.coords else None
 
     @cached_property
     def status(self) -> Ints:
@@ -131,9 +100,8 @@ class Cohort:
 
     def screened(self, regression: Regression) -> Ints:
         """Each feature's `Status` under some regression."""
-        low = self.y["low_count"].to_numpy().astype(bool) if "low_count" in self.y.coords else None
         sums = (regression.mean, regression.variation, regression.rss)
-        return screen(*sums, regression.n, regression.df, self.blocks.dtype, low)
+        return screen(*sums, regression.n, regression.df, self.blocks.dtype, self._low_count)
 
     def testable(self, regression: Regression) -> Bools:
         """The usable features that still have noise and degrees of freedom under some regression."""
@@ -141,15 +109,22 @@ class Cohort:
 
     def regress(self, factors: Floats) -> Regression:
         """The regression on the design and on orthonormal factors from the space of its residuals."""
-        if not factors.shape[1]:
+        if not factors.shape[1] and self.baseline.model is self.model:
             return self.baseline
         return Regression.of(self.blocks, self.model.extended(factors), self.design.nuisance)
 
     def feature_weights(self, standardised: bool) -> Floats:
         """One for each usable feature, or what brings its residuals to unit variance."""
-        if not standardised:
-            return self.usable.astype(float)
-        return np.divide(1, self.baseline.variance, out=np.zeros(len(self.usable)), where=self.usable)
+        return feature_weights(self.baseline.variance, self.usable, standardised)
+
+    def residual_decomposition(self, standardised: bool) -> Decomposition:
+        """Of the usable features' residuals, from the survey's Gram matrix if it has one."""
+        decomposition, gram = self.decompose(self.feature_weights(standardised)), self.survey.gram
+        if gram is not None and self.earlier:
+            # Whitening and regressing the earlier residuals gives the present ones.
+            gram = self.model.project(self.model.whiten(self.model.project(self.model.whiten(gram).T)).T)
+        decomposition.gram = gram
+        return decomposition
 
     def decompose(
         self, weight: Floats, *, centred_only: bool = False, imputer: SampleModel | None = None

@@ -10,7 +10,7 @@ from ddecon.arrays import Floats
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.tasks import threads_for
 from ddecon.errors import InputError
-from ddecon.factors.permutation import count_by_permutation
+from ddecon.factors.permutation import calibrated_nulls, count_by_permutation
 from ddecon.factors.problem import Problem
 from ddecon.factors.setup import plan_cohort
 from ddecon.kernels import spectrum
@@ -22,6 +22,8 @@ _SHORT_SPECTRUM = 150
 #: The part of the scree plot that the rules of shape look at.
 _SCREE = 100
 _AGAINST_NOISE = ("permutation", "deterministic")
+#: Past this many values, with at least so many features and degrees of freedom, a matrix is large.
+_LARGE_VALUES, _LARGE_FEATURES, _LARGE_DF = 1_500_000, 2000, 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ def count_with(problem: Problem, estimator: str) -> Count:
         return Count(0, np.empty(0))
     found = ESTIMATORS[estimator](problem)
     shares, n_factors = found.shares, min(found.n_factors, most)
+    if estimator in _AGAINST_NOISE:
+        n_factors = _beyond_weight_errors(problem, shares, n_factors)
     while problem.standardised and estimator in _AGAINST_NOISE:
         features = int(problem.cohort.usable.sum())
         n_factors = min(most, spectrum.unmasked_count(shares, n_factors, problem.cohort.model.df, features))
@@ -69,7 +73,9 @@ def _past_the_edge(problem: Problem, count: Callable[[Floats, float], Count]) ->
     sums, most = problem.squares, problem.cohort.most_factors + 1
     edge = spectrum.noise_edge(sums, problem.cohort.model.df) / sums.sum()
     dense = problem.decomposition.solver != "randomized"
-    components = most if most <= (_SHORT_SPECTRUM if dense else 64) else 16
+    # The pilot has few features, and so sees only the stronger factors.
+    likely = 3 * problem.noise.factors.shape[1] if problem.noise else 0
+    components = most if most <= (_SHORT_SPECTRUM if dense else 64) else min(most, max(16, likely))
     while True:
         shares = _shares(problem, components)
         if components == most or shares[-1] < edge:
@@ -79,12 +85,39 @@ def _past_the_edge(problem: Problem, count: Callable[[Floats, float], Count]) ->
         components = min(most, components * (4 if dense else 2))
 
 
+def is_large(shape: tuple[int, int], df: int) -> bool:
+    """Whether a matrix of standardised features is large enough for its nulls to be calibrated on a subset."""
+    return shape[0] * shape[1] > _LARGE_VALUES and shape[0] >= _LARGE_FEATURES and df >= _LARGE_DF
+
+
 def _permutation(problem: Problem) -> Count:
-    def count(shares: Floats, _: float) -> Count:
+    cohort, pilot = problem.cohort, problem.pilot
+
+    def in_full(shares: Floats, _: float) -> Count:
         n_factors, nulls = count_by_permutation(problem.decomposition, shares, problem.squares.sum())
         return Count(n_factors, shares, nulls)
 
-    return _past_the_edge(problem, count)
+    def calibrated(shares: Floats, _: float) -> Count:
+        assert pilot and pilot.rows is not None
+        residuals = problem.decomposition.residuals
+        nulls = calibrated_nulls(residuals, pilot.values, pilot.rows, cohort.seed, len(shares))
+        return Count(int(np.argmin(np.append(shares > nulls.mean(axis=0), False))), shares, nulls)
+
+    large = is_large((int(cohort.usable.sum()), cohort.model.samples), cohort.model.df)
+    piloted = problem.standardised and pilot is not None and len(pilot.values) >= _LARGE_DF
+    return _past_the_edge(problem, calibrated if large and piloted else in_full)
+
+
+def _beyond_weight_errors(problem: Problem, shares: Floats, n_factors: int) -> int:
+    """Leave out the components that the error of the sample weights could raise, which widens the noise's spectrum."""
+    cohort = problem.cohort
+    if cohort.model.weights is None or problem.pilot is None:
+        return n_factors
+    df, features = cohort.model.df, cohort.usable.sum()
+    weight_variance = 3 * (1 / len(problem.pilot.values) - 1 / features)
+    left = 1 - np.append(0, np.cumsum(shares[:n_factors]))[:-1]
+    edge = left * spectrum.equal_noise_edge(df, 1 / (1 / features + weight_variance / df))
+    return int(np.argmin(np.append(shares[:n_factors] > edge, False)))
 
 
 def _deterministic(problem: Problem) -> Count:

@@ -76,12 +76,15 @@ def mediated_shares(problem: Problem, solution: Solution) -> Floats:
     """
     cohort, design = problem.cohort, problem.cohort.design
     terms, columns = design.terms.to_numpy(), len(solution.confounding)
-    weight = cohort.feature_weights(standardised=True)[:, None]
-    coef = np.nan_to_num(solution.regression.coef)
-    effects = coef[:, design.nuisance : columns] @ terms.T
-    products = np.linalg.solve(solution.directions, coef[:, columns:].T @ (effects * weight))
+    regression, weight = solution.regression, cohort.feature_weights(standardised=True)
+    effects = regression.coef[:, design.nuisance : columns] @ terms.T
+    weighted = effects * weight[:, None]
+    products = np.linalg.solve(solution.directions, (weighted.T @ regression.coef)[:, columns:].T)
     associations = terms @ solution.confounding[design.nuisance :] @ solution.directions
-    return np.asarray(associations.T * products / np.sum(effects**2 * weight, axis=0).clip(min=1e-300))
+    # The noise in B* runs through no factor, and is no part of the effect. It is known to about √(2 / features).
+    noise = np.vecdot(terms, terms) * (weight @ regression.variance)
+    signal = np.maximum(np.sum(effects * weighted, axis=0) - noise, 3 * noise * np.sqrt(2 / cohort.usable.sum()))
+    return np.asarray(associations.T * products / signal.clip(min=1e-300))
 
 
 def _unrelated(problem: Problem, solution: Solution, allowed: Bools) -> Bools:
@@ -99,7 +102,8 @@ def _unrelated(problem: Problem, solution: Solution, allowed: Bools) -> Bools:
     candidates[order] = np.logical_and.accumulate(together & each)
     # A factor takes its share of the residual variance away, and costs a degree of freedom and some collinearity.
     loadings, weight = solution.regression.coef[:, columns:], cohort.feature_weights(standardised=True)
-    shares = weight @ np.nan_to_num(loadings) ** 2 / (weight @ cohort.baseline.rss)
+    explained = np.einsum("i,ij,ij->j", weight, loadings, loadings)
+    shares = explained / (weight @ solution.regression.rss + explained.sum())
 
     def squared_width(chosen: Bools) -> float:
         left = df - chosen.sum()

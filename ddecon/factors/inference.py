@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import chdtri, fdtrc
 
 from ddecon.arrays import Bools, Floats, Ints
-from ddecon.factors.cohort import Cohort, Regression
 from ddecon.factors.problem import Problem, Solution
+from ddecon.factors.regression import Regression
 from ddecon.kernels.count_weights import CountWeights
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.refit import Estimates, Refit, refit
@@ -87,7 +87,9 @@ def _restricted(problem: Problem, solution: Solution, chosen: Bools) -> Solution
         return solution.adjusting_for(chosen)
     if not solution.n_factors:
         return replace(solution)  # a copy, since any factors that were not sought stay in the residuals
-    return Solution(problem.cohort.baseline, solution.confounding[:, :0])
+    cohort = problem.cohort
+    regression = solution.adjusting_for(chosen).regression if cohort.earlier else cohort.baseline
+    return Solution(regression, solution.confounding[:, :0])
 
 
 def _refit(problem: Problem, solution: Solution, *, all_factors: bool) -> Refit:
@@ -96,8 +98,9 @@ def _refit(problem: Problem, solution: Solution, *, all_factors: bool) -> Refit:
     design, model = cohort.design, regression.model
     corrected = np.hstack([np.eye(len(solution.confounding)), -solution.confounding])
     contrasts = design.terms.to_numpy() @ corrected[design.nuisance :]
-    if model.weights is not None and not all_factors:
-        model, change = model.reweighted(_tempered_weights(cohort, regression))
+    reweighted = model.weights is not None and not all_factors
+    if reweighted:
+        model, change = model.reweighted(_tempered_weights(problem, regression))
         contrasts = contrasts @ np.linalg.inv(change)
     reml = design.random is not None and not problem.moderated
     sandwich = weights = None
@@ -109,14 +112,17 @@ def _refit(problem: Problem, solution: Solution, *, all_factors: bool) -> Refit:
         used, libraries = cohort.testable(regression), cohort.y["library_size"].to_numpy()
         noise = regression.variance[used], regression.df[used].astype(float)
         weights = CountWeights.of(regression.mean[used], *noise, libraries, model.weights)
-    return Refit(model, contrasts, design.primary, weights, reml, sandwich)
+    return Refit(model, contrasts, design.primary, weights, reml, sandwich, reweighted)
 
 
-def _tempered_weights(cohort: Cohort, regression: Regression) -> Floats:
+def _tempered_weights(problem: Problem, regression: Regression) -> Floats:
     """Sample weights for a test that leaves some factors in, and so adds their variance to every sample's noise."""
-    used = cohort.usable
-    left = np.mean(regression.variance[used] / cohort.baseline.variance[used])
-    weights = 1 / (cohort.model.root_weights**-2 + max(0.0, left / cohort.noise_share - 1))
+    assert problem.noise
+    cohort = problem.cohort
+    factors = regression.coef[:, cohort.design.basis.shape[1] :]
+    rss, df = regression.rss[cohort.usable], cohort.model.df
+    left = np.mean(rss / (rss + np.vecdot(factors, factors)[cohort.usable])) * df / regression.model.df
+    weights = 1 / (cohort.model.root_weights**-2 + max(0.0, left / problem.noise.share - 1))
     return np.asarray(weights / weights.mean())
 
 
@@ -127,20 +133,24 @@ def _estimates(problem: Problem, solutions: list[Solution], refits: list[Refit])
         spec.of_complete(solution.regression.coef, solution.regression.rss)
         for solution, spec in zip(solutions, refits, strict=True)
     ]
-    every_row = first.count_weights or first.reml or first.sandwich or cohort.model.weights is not None
+    every_row = first.sandwich or any(spec.fits_complete_rows for spec in refits)
     wanted = cohort.usable if every_row else cohort.usable & cohort.incomplete
     if not first.primary or not wanted.any():
         return estimates
     columns = max(spec.model.basis.shape[1] for spec in refits)
     arguments: dict[str, Any] = {
-        "tile": cohort.blocks.tile(columns) // 4,
+        "tile": cohort.blocks.tile(columns),
         "row_bytes": 8 * (8 * cohort.model.samples + len(refits) * (8 * len(first.contrasts) + columns)),
         "wanted": wanted,
         "incomplete": cohort.incomplete,
     }
     for key, values in cohort.blocks.map_reduce("tests", refit, refits, **arguments)[1].items():
         number, name = key.split()
-        estimates[int(number)].setdefault(name, np.full((len(wanted), *values.shape[1:]), np.nan))[wanted] = values
+        own = estimates[int(number)]
+        if name not in own:
+            own[name] = np.full((len(wanted), *values.shape[1:]), np.nan)
+        all_rows = name == "ratio" or refits[int(number)].fits_complete_rows
+        own[name][wanted if all_rows else wanted & cohort.incomplete] = values
     return estimates
 
 
@@ -149,7 +159,7 @@ def _tests(problem: Problem, solution: Solution, spec: Refit, found: Estimates, 
     status = np.where(cohort.usable, cohort.screened(solution.regression), cohort.status)
     status[(status == Status.OK) & (found["df"] < 1)] = Status.TOO_FEW_SAMPLES
     tested = status == Status.OK
-    variance, df = problem.noise(found["rss"] / found["df"].clip(min=1), found["df"], tested)
+    variance, df = problem.variances(found["rss"] / found["df"].clip(min=1), found["df"], tested)
     if solution.normal:
         df[tested] = np.inf
     variance *= solution.inflation

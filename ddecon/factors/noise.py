@@ -17,7 +17,7 @@ from ddecon.kernels.eigen import leading_pairs, leading_values
 from ddecon.kernels.samples import RandomIntercept, SampleModel
 
 #: A pilot has about this many values, in no fewer and no more features than these.
-_PILOT_VALUES, _SMALLEST_PILOT, _LARGEST_PILOT = 1_000_000, 600, 5000
+_PILOT_VALUES, _SMALLEST_PILOT, _LARGEST_PILOT = 600_000, 600, 5000
 #: However many samples there are, no array of the pilot's has more values than this.
 MOST_VALUES = 4_000_000
 #: Fewer features than this do not tell a sample's variance.
@@ -27,7 +27,7 @@ _MOST_STEPS = 12
 #: Samples differ in their noise if their scores, or any one of them, are this many SDs from equality.
 _EVIDENCE = 6
 #: No sample weighs more than this many typical ones. A factor that fits one sample would otherwise raise it for ever.
-_HEAVIEST = 4
+_HEAVIEST = 10
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,15 @@ class Pilot:
     values: Floats
     df: Ints
     """Each one's residual degrees of freedom under the design."""
+    rows: Ints | None = None
+    """Their places in the matrix."""
 
     @classmethod
     def of(cls, cohort: Cohort, ranked: Ints) -> "Pilot":
         """The first usable features of `ranked`, whose values the cohort's baseline has kept."""
         chosen = ranked[cohort.usable[ranked]][: _pilot_size(cohort.model.samples)]
-        values = cohort.baseline.picked[np.searchsorted(np.sort(ranked), chosen)]
-        return cls(values.astype(np.float64, copy=False), cohort.baseline.df[chosen])
+        values = cohort.survey.picked[np.searchsorted(np.sort(ranked), chosen)]
+        return cls(values.astype(np.float64, copy=False), cohort.baseline.df[chosen], chosen)
 
     @property
     def incomplete(self) -> Bools:

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from ddecon.arrays import Floats
+from ddecon.arrays import Floats, Ints
 from ddecon.engine.checkpoint import remembered
 from ddecon.engine.residuals import Residuals
 from ddecon.engine.svd import COUNT_PASSES, Decomposition
+from ddecon.engine.tasks import run_tasks
 from ddecon.kernels import products
 from ddecon.kernels.eigen import Krylov, leading_values
+from ddecon.kernels.samples import SampleModel
+from ddecon.kernels.spectrum import noise_shares
 
 PERMUTATIONS = 20
 #: A component counts while at most this many nulls reach it, which is p ≤ 0.1.
@@ -21,6 +24,8 @@ _ALLOWED = PERMUTATIONS // 10
 FEWEST_NULLS = _ALLOWED + 1
 #: A component is safe once a further null would reach it with less than this probability.
 _SAFE = 1e-4
+#: The features that calibrate a large matrix's nulls, and their permutations.
+_CALIBRATING, _CALIBRATIONS = 400, 4
 
 
 def count_by_permutation(decomposition: Decomposition, observed: Floats, total: float) -> tuple[int, Floats]:
@@ -39,6 +44,33 @@ def count_by_permutation(decomposition: Decomposition, observed: Floats, total: 
         if len(nulls) >= FEWEST_NULLS and _settled(observed[:n_factors], nulls[:, :n_factors]):
             break
     return n_factors, nulls
+
+
+def calibrated_nulls(residuals: Residuals, values: Floats, rows: Ints, seed: int, components: int) -> Floats:
+    """Nulls for a large matrix of standardised features, from permutations of a few of its `rows`.
+
+    A null spectrum follows the Marchenko–Pastur law for some effective number of features. Each permutation of the
+    subset tells how that number compares with the real one, and so predicts a null for the whole matrix.
+    """
+    model, values, rows = residuals.model, values[:_CALIBRATING], rows[:_CALIBRATING]
+    by_row = {name: by_feature[rows] for name, by_feature in residuals.by_feature.items()}
+    subset = products.residuals(values, model, residuals.imputer, np.float32, **by_row)
+    jobs = [(permutation,) for permutation in range(_CALIBRATIONS)]
+    efficiencies = run_tasks("permutations", _efficiency, jobs, subset, model, seed)
+    features = np.count_nonzero(residuals.weight)
+    return np.array([noise_shares(components, model.df, features * efficiency) for efficiency in efficiencies])
+
+
+def _efficiency(permutation: int, residuals: Floats, model: SampleModel, seed: int) -> float:
+    """The effective number of features of one null, over their real number."""
+    [shuffled] = model.shuffles(residuals, np.arange(len(residuals)), seed, [permutation])
+    null = model.project(shuffled.T)
+    gram = null @ null.T if len(null) < len(residuals) else null.T @ null
+    # The root of a leading share is about 1/√df + 1/√features. The first few are too variable to go by.
+    leading = slice(2, max(4, min(model.df, len(residuals)) // 10))
+    found = np.sqrt(leading_values(gram, leading.stop)[leading] / np.trace(gram)).mean()
+    predicted = np.sqrt(noise_shares(leading.stop + 1, model.df, len(residuals))[1:][leading]).mean()
+    return float(((predicted - model.df**-0.5) / max(found - model.df**-0.5, 1e-9)) ** 2)
 
 
 def null_passes(most: int) -> Iterator[range]:

@@ -6,6 +6,7 @@ import xarray as xr
 
 from ddecon.engine.svd import COUNT_PASSES, MOST_PASSES
 from ddecon.factors.cohort import Cohort
+from ddecon.factors.count import is_large
 from ddecon.factors.permutation import FEWEST_NULLS, null_passes
 from ddecon.factors.setup import plan_cohort
 from ddecon.options.fit import FitOptions
@@ -31,15 +32,25 @@ def describe_plan(y: xr.DataArray, options: FitOptions) -> list[tuple[str, str]]
 def _passes(cohort: Cohort, options: FitOptions) -> Iterator[str]:
     """How often the matrix is read. A range is settled by the data."""
     method, randomized = METHODS[options.method], cohort.plan.solver == "randomized"
-    yield "regression: 1"
+    merged = options.given_factors is None and cohort.plan.solver == "gram" and not cohort.design.random
+    again = ", or 2 if the samples' noise calls for it" if method.weighted or cohort.design.random else ""
+    yield f"regression{' and Gram matrix' if merged else ''}: 1{again}"
     if options.given_factors != 0:
-        iterations = f"{COUNT_PASSES} to {COUNT_PASSES + MOST_PASSES}, until the factors are accurate"
-        yield f"decomposition: {iterations if randomized else '1 or 2'}"
-        if options.n_factors == "permutation" and randomized:
-            yield f"permutations: {COUNT_PASSES} for each batch of nulls, most often 1 batch"
-        elif options.n_factors == "permutation":
-            passes = list(null_passes(cohort.plan.at_once(4 * cohort.model.samples**2)))
-            fewest = sum(nulls.start < FEWEST_NULLS for nulls in passes)
-            yield f"permutations: {fewest} to {len(passes)}, until the count is settled"
+        if randomized:
+            yield f"decomposition: {COUNT_PASSES} to {COUNT_PASSES + MOST_PASSES}, until the factors are accurate"
+        elif not merged:
+            yield "decomposition: 1, or a few thin ones"
+        if options.given_factors is None and options.n_factors == "permutation":
+            yield f"permutations: {_null_passes(cohort, method.standardised)}"
         yield "projection: 1" + (f", and more for each round of {options.method}" if method.iterative else "")
     yield "tests: 1" if method.weighted or cohort.design.random else "tests: 1 if values are missing"
+
+
+def _null_passes(cohort: Cohort, standardised: bool) -> str:
+    if standardised and is_large(cohort.blocks.shape, cohort.model.df):
+        return "none, since a subset of the features calibrates the nulls"
+    if cohort.plan.solver == "randomized":
+        return f"{COUNT_PASSES} for each batch of nulls, most often 1 batch"
+    passes = list(null_passes(cohort.plan.at_once(4 * cohort.model.samples**2)))
+    fewest = sum(nulls.start < FEWEST_NULLS for nulls in passes)
+    return f"{fewest} to {len(passes)}, until the count is settled"

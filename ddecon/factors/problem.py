@@ -10,7 +10,9 @@ from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.context import stage
 from ddecon.engine.svd import Decomposition
 from ddecon.errors import InputError
-from ddecon.factors.cohort import Cohort, Regression
+from ddecon.factors.cohort import Cohort
+from ddecon.factors.noise import Noise, Pilot
+from ddecon.factors.regression import Regression
 from ddecon.kernels.moderation import moderate
 
 #: Where many values are missing, they are imputed again from the factors this many times.
@@ -71,12 +73,14 @@ class Problem:
     count_weights: bool = False
     """Whether each count gets a weight of its own in the tests."""
     controls: Bools | None = None
+    pilot: Pilot | None = None
+    noise: Noise | None = None
     _largest: Regression | None = None
 
     @cached_property
     def decomposition(self) -> Decomposition:
         """Of the residuals from the design."""
-        return self.cohort.decompose(self.cohort.feature_weights(self.standardised))
+        return self.cohort.residual_decomposition(self.standardised)
 
     @cached_property
     def components(self) -> Decomposition:
@@ -85,9 +89,13 @@ class Problem:
 
     @cached_property
     def squares(self) -> Floats:
-        """Each feature's sum of squares in `decomposition`."""
-        residuals = self.decomposition.residuals
-        return residuals.squares() if self.cohort.imputer else residuals.weight * self.cohort.baseline.rss
+        """Each feature's sum of squares in `decomposition`. After a change of weights, only their sum is exact."""
+        residuals, gram = self.decomposition.residuals, self.decomposition.gram
+        squares = residuals.weight * self.cohort.baseline.rss
+        if self.cohort.imputer is None:
+            return squares
+        total = residuals.squares().sum() if gram is None else np.trace(gram)
+        return np.asarray(squares * total / squares.sum())
 
     @property
     def solver(self) -> str:
@@ -112,7 +120,7 @@ class Problem:
         """Every feature regressed on the design and the leading residual vectors."""
         cohort = self.cohort
         if not n_factors:
-            return cohort.baseline
+            return cohort.regress(np.empty((cohort.model.samples, 0)))
         columns = cohort.model.basis.shape[1]
         known = self._largest.basis.shape[1] - columns if self._largest else 0
         if self._largest and known >= n_factors and not cohort.baseline.missing.any():
@@ -154,7 +162,7 @@ class Problem:
             )
         return np.asarray(used)
 
-    def noise(self, variance: Floats, df: Floats | Ints, tested: Bools) -> tuple[Floats, Floats]:
+    def variances(self, variance: Floats, df: Floats | Ints, tested: Bools) -> tuple[Floats, Floats]:
         """The variances and degrees of freedom of the `tested` features, moderated if the options say so."""
         variance, test_df = np.where(tested, variance, np.nan), np.where(tested, df, np.nan)
         if self.moderated:

@@ -17,8 +17,9 @@ from ddecon.engine.plan import check_result, krylov_width, plan_solver
 from ddecon.engine.resources import driver_memory
 from ddecon.errors import InputError, listed
 from ddecon.factors.cohort import Cohort
-from ddecon.factors.noise import Pilot, estimate_noise, pilot_candidates
+from ddecon.factors.noise import Noise, Pilot, estimate_noise, pilot_candidates
 from ddecon.factors.problem import Problem
+from ddecon.factors.regression import Wanted
 from ddecon.factors.repeats import check_duplicates, check_groupings, nested_groupings
 from ddecon.io.text import read_list
 from ddecon.kernels.samples import AbsorbedBlocks, RandomIntercept, SampleModel
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 
 #: What the plan allows for before the factors are counted.
 _LIKELY_FACTORS = 16
+#: Unweighted variances that rest on this many equally noisy samples are good enough to scale the features by.
+_PRECISE_DF = 40
 
 
 def plan_cohort(y: xr.DataArray, options: ModelOptions, n_factors: int | None) -> Cohort:
@@ -73,30 +76,33 @@ def open_problem(y: xr.DataArray, options: ModelOptions, n_factors: int | None =
     weights = options.weights or ("both" if method.weighted else "none")
     weighted = weights in ("both", "samples")
     groupings = [] if options.independent else nested_groupings(cohort.design, sample_table(cohort.y))
-    ranked = np.empty(0, int)
-    if weighted or groupings or cohort.design.random:
-        ranked = pilot_candidates(cohort.y)
-        cohort = replace(cohort, pick=np.isin(np.arange(len(cohort.y)), ranked))
+    piloted = method.standardised or weighted or groupings or cohort.design.random
+    ranked = pilot_candidates(cohort.y) if piloted else np.empty(0, int)
+    picked = np.zeros(len(cohort.y), bool)
+    picked[ranked] = True
+    # A count needs the Gram matrix, which the first pass can bring unless a random intercept is yet to be estimated.
+    gram = n_factors is None and cohort.plan.solver == "gram"
+    cohort = replace(cohort, wanted=Wanted(picked, gram and not cohort.design.random, method.standardised))
     with stage("regression"):
         empty = _empty_samples(cohort)
     if len(empty):
         log.warning(f"Left out {len(empty)} sample{'s' * (len(empty) > 1)} with no values: {listed(empty)}.")
         return open_problem(take_samples(cohort.y, cohort.y.indexes["sample"].drop(empty)), options, n_factors)
     _check_features(cohort, n_factors)
-    if len(ranked):
-        with stage("sample model"):
-            pilot = Pilot.of(cohort, ranked)
-            check_groupings(pilot, cohort.model, groupings)
-            if weighted and not options.independent:
-                check_duplicates(pilot, cohort.model, cohort.design)
-            if weighted or cohort.design.random:
-                cohort = _with_noise(cohort, pilot, weighted=weighted)
+    pilot, noise = Pilot.of(cohort, ranked), None
+    with stage("sample model"):
+        check_groupings(pilot, cohort.model, groupings)
+        if weighted and not options.independent:
+            check_duplicates(pilot, cohort.model, cohort.design)
+        if weighted or cohort.design.random:
+            noise = estimate_noise(pilot, cohort.model, weighted=weighted)
+            cohort = _with_noise(cohort, noise, gram=gram)
     moderated = options.moderate
     if moderated is None:
         moderated = method.moderated or (method.moderated_counts and cohort.is_counts)
     robust_errors = method.weighted and moderated if options.robust_errors is None else options.robust_errors
     count_weights = weights in ("both", "observations") and cohort.is_counts and "library_size" in cohort.y.coords
-    return Problem(cohort, method.standardised, moderated, robust_errors, count_weights, controls)
+    return Problem(cohort, method.standardised, moderated, robust_errors, count_weights, controls, pilot, noise)
 
 
 def _first_model(design: Design) -> SampleModel:
@@ -140,13 +146,20 @@ def _check_features(cohort: Cohort, n_factors: int | None) -> None:
     _check_count(n_factors or 0, cohort.most_factors, f"{tally[Status.OK]} usable features")
 
 
-def _with_noise(cohort: Cohort, pilot: Pilot, *, weighted: bool) -> Cohort:
-    noise = estimate_noise(pilot, cohort.model, weighted=weighted)
-    imputer = noise.model.extended(noise.factors) if cohort.many_missing and noise.factors.size else None
-    if noise.model is cohort.model and imputer is None:
+def _with_noise(cohort: Cohort, noise: Noise, *, gram: bool) -> Cohort:
+    """The cohort under the estimated model. The matrix is surveyed again only where the first survey will not do."""
+    model = noise.model
+    imputes = cohort.many_missing and noise.factors.size > 0
+    if model is cohort.model and not imputes and not cohort.design.random:
         return cohort
-    design = cohort.design.rotated(noise.model.basis, noise.model.basis.T @ noise.model.whiten(cohort.design.basis.T).T)
-    return replace(cohort, design=design, model=noise.model, imputer=imputer, noise_share=noise.share, pick=None)
+    design = cohort.design.rotated(model.basis, model.basis.T @ model.whiten(cohort.design.basis.T).T)
+    cohort_after = replace(cohort, design=design, model=model)
+    if imputes:
+        return replace(cohort_after, wanted=Wanted(), imputer=model.extended(noise.factors))
+    variances = model.root_weights**-2 * cohort.model.room
+    if cohort.design.random or variances.sum() ** 2 / (variances @ variances) < _PRECISE_DF:
+        return replace(cohort_after, wanted=replace(cohort.wanted, features=None, gram=gram))
+    return replace(cohort_after, earlier=cohort.survey, imputer=cohort.model)
 
 
 def _check_count(n_factors: int, most: int, why: str) -> None:

@@ -11,8 +11,8 @@ from ddecon.arrays import Floats
 from ddecon.kernels.regression import project_out
 from ddecon.kernels.samples import SampleModel
 
-#: Blocks that a Krylov space holds before it restarts from its best vectors.
-_DEPTH = 12
+#: Blocks that a Krylov space holds before it restarts from its best vectors, memory permitting.
+SHALLOWEST, DEEPEST = 5, 12
 
 
 def leading_pairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
@@ -78,7 +78,8 @@ class Krylov:
     share one pass over the data. `values` are the Ritz values so far.
     """
 
-    def __init__(self, model: SampleModel | Floats, width: int, seed: int) -> None:
+    def __init__(self, model: SampleModel | Floats, width: int, seed: int, depth: int = DEEPEST) -> None:
+        self._depth = depth
         self._model = model if isinstance(model, SampleModel) else SampleModel(model)
         size, self._room = self._model.samples, self._model.df
         self._width = min(width, self._room)
@@ -98,8 +99,8 @@ class Krylov:
         values, rotation = np.linalg.eigh(self._space.T @ self._images, "U")
         self.values, self._rotation = values[::-1].clip(min=0), rotation[:, ::-1]
         self.block = self._fresh(image[:, : self._room - len(values)])
-        if len(values) >= _DEPTH * self._width and self.block.shape[1] == self._width:
-            best = self._rotation[:, : _DEPTH // 3 * self._width]
+        if len(values) >= self._depth * self._width and self.block.shape[1] == self._width:
+            best = self._rotation[:, : self._depth // 3 * self._width]
             self._space, self._images = self._space @ best, self._images @ best
             self._rotation = np.eye(best.shape[1])
 

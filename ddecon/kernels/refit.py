@@ -30,6 +30,13 @@ class Refit:
     reml: bool
     """Whether each feature estimates its own random intercept."""
     sandwich: Sandwich | None
+    reweighted: bool
+    """Whether the model's sample weights are not those under which the features were regressed before."""
+
+    @property
+    def fits_complete_rows(self) -> bool:
+        """Whether complete rows need a new fit, and not just their sandwich ratio."""
+        return bool(self.reweighted or self.reml or self.count_weights)
 
     @cached_property
     def _joint_basis(self) -> Floats:
@@ -48,32 +55,38 @@ class Refit:
 
 
 def refit(block: Floats, refits: list[Refit], *, wanted: Bools, incomplete: Bools) -> tuple[None, Estimates]:
-    """The estimates of each regression for the wanted rows, under keys that start with its number."""
+    """The estimates of each regression, under keys that start with its number.
+
+    `ratio` has all the wanted rows. The rest have the incomplete ones, or all where the regression fits them all.
+    """
     if not wanted.all():
         block, incomplete = block[wanted], incomplete[wanted]
     complete = block[~incomplete] if incomplete.any() else block
-    centred = np.subtract(complete, complete[:, :1], dtype=np.float64)
-    found = {}
+    centred, order = complete - complete[:, :1], np.argsort(np.argsort(incomplete, stable=True))
+    found: Estimates = {}
     for number, spec in enumerate(refits):
         if spec.count_weights or spec.reml:
             estimates = _own_fits(block, _count_weights(block, incomplete, spec), spec)
         else:
             estimates = _shared_fits(centred, spec)
             if incomplete.any():
-                own, order = _own_fits(block[incomplete], None, spec), np.argsort(np.argsort(incomplete, stable=True))
-                estimates = {name: np.concatenate([values, own[name]])[order] for name, values in estimates.items()}
+                own = _own_fits(block[incomplete], None, spec)
+                estimates = own | {name: np.concatenate([part, own[name]])[order] for name, part in estimates.items()}
         found |= {f"{number} {name}": values for name, values in estimates.items()}
     return None, found
 
 
 def _shared_fits(rows: Floats, spec: Refit) -> Estimates:
-    whitened = spec.model.whiten(rows)
-    coef = whitened @ spec.model.basis
-    residuals = np.dot(coef, spec.model.basis.T)
+    """For complete rows. A ratio needs no more digits than the values have."""
+    whitened = spec.model.whiten(rows.astype(np.float64, copy=False) if spec.reweighted else rows)
+    basis = spec.model.basis.astype(whitened.dtype, copy=False)
+    coef = whitened @ basis
+    residuals = np.dot(coef, basis.T)
     np.subtract(whitened, residuals, out=residuals)
-    estimates = spec.of_complete(coef, np.vecdot(residuals, residuals))
+    rss = np.vecdot(residuals, residuals)
+    estimates = spec.of_complete(coef, rss) if spec.reweighted else {}
     if spec.sandwich:
-        estimates["ratio"] = spec.sandwich.ratios(residuals, estimates["rss"], complete=True)
+        estimates["ratio"] = spec.sandwich.ratios(residuals, rss, complete=True)
     return estimates
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 #: Below this share of a row's sum of squares, a difference of sums has lost too many digits.
 _CANCELLED = 1e-5
-_CACHED_VALUES = 1 << 16
+_CACHED_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)

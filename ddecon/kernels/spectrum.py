@@ -16,9 +16,22 @@ _SMALL_STUDY, _FEW = 30, 3
 _ABOVE_NOISE = 1.4
 
 
-def equal_noise_edge(df: int, features: int) -> float:
+def equal_noise_edge(df: int, features: float) -> float:
     """The largest share of the variance that a component of standardised noise has (Marchenko and Pastur 1967)."""
     return float((1 + np.sqrt(df / features)) ** 2 / df)
+
+
+def noise_shares(components: int, df: int, features: float) -> Floats:
+    """The leading shares that standardised noise exceeds about one time in ten, by the Marchenko–Pastur law.
+
+    The jth is the quantile above which the law has j − 1.4 eigenvalues. The first is thus the edge, which by the
+    Tracy–Widom law the largest eigenvalue passes about that often.
+    """
+    fewer, more = sorted((df, features))
+    ratio, angle = np.sqrt(fewer / more), np.linspace(0, np.pi, 2001)
+    values = 1 + ratio**2 + 2 * ratio * np.cos(angle)
+    mass = np.append(0, np.cumsum(np.sin((angle[1:] + angle[:-1]) / 2) ** 2 / (values[1:] + values[:-1])))
+    return np.interp((np.arange(1, components + 1) - 1.4).clip(min=0) / fewer, mass / mass[-1], values) / fewer
 
 
 def unmasked_count(shares: Floats, counted: int, df: int, features: int) -> int:

@@ -33,7 +33,10 @@ def screen(
         Status.CONSTANT: variation <= rounding,
         Status.EXACT_FIT: rss <= np.maximum(rounding, 1e-20 * variation),
     }
-    return np.select(list(causes.values()), list(causes), Status.OK).astype(np.int8)
+    status = np.full(len(n), Status.OK, np.int8)
+    for cause, applies in reversed(causes.items()):  # the first cause that applies stands
+        status[applies] = cause
+    return status
 
 
 def status_names(codes: Ints) -> NDArray[np.object_]:

@@ -3,6 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ddecon
+from ddecon.engine.blocks import Blocks
+from ddecon.factors import count
 from ddecon.factors.count import permutation_count
 from ddecon.factors.permutation import null_shares
 from ddecon.factors.setup import open_problem
@@ -29,8 +31,8 @@ def all_twenty(y, design):
 def test_stopping_early_gives_the_count_of_all_twenty(seed):
     y = cohort(30, 300, factors=4, affected=0.01 + 0.01 * seed, overlap=False, seed=seed)
     fit = ddecon.fit(y, "x", method="dsva")
-    count, nulls = all_twenty(y, fit["design"].to_numpy())
-    assert fit.sizes["factor"] == count
+    expected, nulls = all_twenty(y, fit["design"].to_numpy())
+    assert fit.sizes["factor"] == expected
     assert_allclose(fit["spectrum_null"], nulls[: fit.sizes["permutation"], : fit.sizes["component"]], rtol=1e-4)
 
 
@@ -72,3 +74,27 @@ def test_sweep_equals_separate_fits(method):
     assert list(swept["hits"]) == [found.sum() for found in hits]
     assert swept["overlap"][0, 2] == pytest.approx((hits[0] & hits[2]).sum() / (hits[0] | hits[2]).sum())
     assert swept["inflation"][0] > swept["inflation"][2]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"factors": 30, "fading": 0.8, "affected": 1}, {"factors": 0}, {"factors": 5, "outliers": 0.005}]
+)
+def test_nulls_calibrated_on_a_subset_are_those_of_all_features(settings, monkeypatch):
+    y = ddecon.simulate_cohort(150, 12_000, **settings)
+    calibrated = ddecon.fit(y, "x")
+    monkeypatch.setattr(count, "_LARGE_VALUES", y.size)
+    full = ddecon.fit(y, "x")
+    assert calibrated.sizes["factor"] == full.sizes["factor"]
+    assert_allclose(*(fit["spectrum_null"].mean("permutation") for fit in (calibrated, full)), rtol=0.015)
+
+
+def test_a_default_fit_takes_three_passes(monkeypatch):
+    passes, map_reduce = [], Blocks.map_reduce
+
+    def counted(blocks, label, *arguments, **keywords):
+        passes.append(label)
+        return map_reduce(blocks, label, *arguments, **keywords)
+
+    monkeypatch.setattr(Blocks, "map_reduce", counted)
+    assert ddecon.fit(ddecon.simulate_cohort(150, 12_000, quality=0.3), "x")["sample_weight"].std() > 0.3
+    assert passes == ["regression", "regression", "tests"]

@@ -22,7 +22,7 @@ _LEAST_NOISE = 1e-3
 def leapp(problem: Problem, n_factors: int) -> Solution:
     """Weigh features by their noise, then treat those that respond as outliers in a regression on the loadings."""
     cohort = problem.cohort
-    regression = cohort.regress(_noise_weighted_vectors(problem, n_factors)) if n_factors else cohort.baseline
+    regression = cohort.regress(_noise_weighted_vectors(problem, n_factors)) if n_factors else problem.projection(0)
     used = problem.informative(regression)
     variance, split, columns = regression.variance, cohort.design.nuisance, cohort.design.basis.shape[1]
     scaled = regression.coef[used] / np.sqrt(variance[used])[:, None]

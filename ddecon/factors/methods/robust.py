@@ -18,7 +18,7 @@ def robust(problem: Problem, n_factors: int) -> Solution:
     if not n_factors:
         return Solution(regression, np.zeros((columns, 0)), robust=True)
     used = problem.informative(regression)
-    variance, _ = problem.noise(regression.variance, regression.df, cohort.testable(regression))
+    variance, _ = problem.variances(regression.variance, regression.df, cohort.testable(regression))
     scaled = regression.coef[used]
     scaled /= np.sqrt(variance[used] / regression.information[used])[:, None]
     found = robust_regression(scaled[:, design.nuisance : columns], scaled[:, columns:])

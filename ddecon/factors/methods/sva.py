@@ -5,8 +5,8 @@ from scipy.special import fdtrc
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.context import stage
-from ddecon.factors.cohort import Regression
 from ddecon.factors.problem import Problem, Solution
+from ddecon.factors.regression import Regression
 from ddecon.kernels.local_fdr import local_fdr
 
 _ROUNDS = 5
