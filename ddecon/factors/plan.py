@@ -33,8 +33,8 @@ def _passes(cohort: Cohort, options: FitOptions) -> Iterator[str]:
     """How often the matrix is read. A range is settled by the data."""
     method, randomized = METHODS[options.method], cohort.plan.solver == "randomized"
     merged = options.given_factors is None and cohort.plan.solver == "gram" and not cohort.design.random
-    again = ", or 2 if the samples' noise calls for it" if method.weighted or cohort.design.random else ""
-    yield f"regression{' and Gram matrix' if merged else ''}: 1{again}"
+    again = "; 2 if the samples' noise calls for it" if method.weighted or cohort.design.random else ""
+    yield f"regression: 1{', with the Gram matrix' if merged else ''}{again}"
     if options.given_factors != 0:
         if randomized:
             yield f"decomposition: {COUNT_PASSES} to {COUNT_PASSES + MOST_PASSES}, until the factors are accurate"

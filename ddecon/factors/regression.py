@@ -95,8 +95,8 @@ def survey_block(
         missing += absent
         parts.append(found)
         if wanted.gram:
-            sums = (found[name] for name in ("mean", "variation", "rss", "n", "df"))
-            usable = screen(*sums, block.dtype, low_count[rows]) == Status.OK
+            sums = (found["mean"], found["variation"], found["rss"])
+            usable = screen(*sums, found["n"], found["df"], block.dtype, low_count[rows]) == Status.OK
             weight = feature_weights(found["rss"] / found["df"].clip(min=1), usable, wanted.standardised)
             own = products.residuals(
                 block[rows], model, model, block.dtype, weight=weight, incomplete=found["n"] < model.samples

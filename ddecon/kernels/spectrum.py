@@ -31,7 +31,8 @@ def noise_shares(components: int, df: int, features: float) -> Floats:
     ratio, angle = np.sqrt(fewer / more), np.linspace(0, np.pi, 2001)
     values = 1 + ratio**2 + 2 * ratio * np.cos(angle)
     mass = np.append(0, np.cumsum(np.sin((angle[1:] + angle[:-1]) / 2) ** 2 / (values[1:] + values[:-1])))
-    return np.interp((np.arange(1, components + 1) - 1.4).clip(min=0) / fewer, mass / mass[-1], values) / fewer
+    above = (np.arange(1, components + 1) - 1.4).clip(min=0)
+    return np.asarray(np.interp(above / fewer, mass / mass[-1], values) / fewer)
 
 
 def unmasked_count(shares: Floats, counted: int, df: int, features: int) -> int:
