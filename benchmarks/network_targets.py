@@ -88,7 +88,7 @@ def alone(draws):
     for graph in graphs:
         for design in DESIGNS:
             for run in range(draws):
-                none, joint = one_run(graphs, 1, run, "valid", graph, 400, design, ["joint"])
+                none, joint = one_run(graphs, 0, run, "valid", graph, 400, design, ["joint"])
                 scores = {name: joint[name] for name in ("rmse", "coverage", "prec", "rec", "f1")}
                 rows.append({"graph": graph, "design": design, "unadjusted": none["rmse"], **scores})
     return means(rows, "graph", "design") + means(

@@ -67,7 +67,8 @@ class Features:
             if own_df < 3:
                 faults[row] = "too few values"
         length = np.where(faults == "", np.linalg.norm(residuals, axis=1), np.inf)[:, None]
-        return cls(residuals / length, effects / length, df), faults
+        # Factors too weak to count widen every statistic a little, which a sum over many nodes would magnify.
+        return cls(residuals / length, effects / (length * covariates.null_sd), df), faults
 
     def moments(self, places: Ints, rows: Ints) -> "Moments":
         """Those of some of the features, which are the `rows` of the matrix."""

@@ -57,6 +57,8 @@ class Covariates:
     """Samples × hidden factors of the matrix."""
     effect: str | None = None
     """Whether `fit` chose them for the group's direct or total effect."""
+    null_sd: float = 1.0
+    """The SD that the same fit found for the statistics of features with no effect."""
     nested: tuple[Grouping, ...] = ()
     """Unused columns that make small sets of samples within the group's levels, and so may mark repeats."""
 

@@ -178,8 +178,9 @@ def _with_factors(covariates: Covariates, saved: xr.Dataset) -> Covariates:
             f"The fit given as hidden (--hidden) was made without {covariates.group.name!r}, so its factors may hold "
             "that group's effect. Fit with it as the primary term, or use hidden='auto'."
         )
-    effects = set(saved["effect"].to_numpy().tolist())
-    return covariates.with_factors(factors, "total" if "total" in effects else "direct")
+    if "total" in saved["effect"].to_numpy():
+        return covariates.with_factors(factors, "total")
+    return replace(covariates.with_factors(factors, "direct"), null_sd=saved.attrs.get("spread", 1.0))
 
 
 def _read(y: xr.DataArray, rows: Ints, options: PathwayOptions, whole: bool) -> tuple[xr.DataArray, Floats]:
