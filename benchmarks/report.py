@@ -38,7 +38,7 @@ def small(folder):
     for name, primary in (("bladder", "cancer"), ("methylation", "case"), ("brca", "tumour")):
         yield compare(f"fit, {name}", ["fit", *files(name), "--primary", primary], folder / "out", 2)
     words = ["sembap", *files("als"), "--graph", REFERENCE / "data/als/graph.tsv", "--group", "als"]
-    yield compare("sembap, als", words, folder / "out", 2)
+    yield compare("sembap, als", words, folder / "pathway", 2)
 
 
 def large(folder):

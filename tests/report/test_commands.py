@@ -1,6 +1,7 @@
 """Reports as the commands write them, and as Chromium shows them."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -109,7 +110,7 @@ def test_a_check_that_needs_the_matrix_reaches_the_terminal(tmp_path, caplog):
 
 
 def test_no_report_skips_it_and_a_report_needs_no_pyplot(fit_words, tmp_path):
-    for option, absent in (("--no-report", "matplotlib"), ("--overwrite", "pyplot")):
+    for option, absent in (("--no-report", "matplotlib|networkx"), ("--overwrite", "pyplot")):
         words = [sys.executable, "-X", "importtime", "-m", "ddecon", *fit_words, option]
-        assert absent not in subprocess.run(words, capture_output=True, text=True, check=True).stderr
+        assert not re.search(absent, subprocess.run(words, capture_output=True, text=True, check=True).stderr)
         assert (tmp_path / "out/report.html").exists() == (option != "--no-report")

@@ -56,7 +56,7 @@ def separation(evidence: Evidence, term: TermTests, ax: Axes) -> None:
     places = pd.DataFrame({"x": evidence.fit["separation"].sel(term=term.name), "y": heights}, values.index)
     keys = _coloured(evidence, by, places, ax)
     title = "Do the samples overlap?" if by == variable else f"Do the samples overlap? By {shortened(by)}"
-    describe(ax, title, f"The factors' prediction of {shortened(term.label, 30)}", shortened(variable), keys)
+    describe(ax, title, f"The factors' prediction of {shortened(variable)}", shortened(variable), keys)
     if categorical:
         shown = np.arange(0, len(levels), 1 + len(levels) // 13)
         names = [shortened(level_name(level), 12 if len(shown) < 3 else 6) for level in levels[shown]]

@@ -146,7 +146,7 @@ def _biology(evidence: Evidence) -> Iterator[Content]:
     for term in evidence.terms:
         which = f"{term.label}. " if len(evidence.terms) > 1 else ""
         yield which + " ".join(biology.answer(evidence, term))
-    term = max(evidence.terms, key=lambda term: term.evidence("factor_r2"))
+    term = max(evidence.terms, key=lambda term: term.hits("total").sum())
     panels: list[Panel] = [partial(term_figures.effects, term)]
     caption = f"For {term.label}. A feature on the dashed line loses nothing to the factors."
     if term.evidence("factor_r2") > 0:

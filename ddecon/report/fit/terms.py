@@ -9,7 +9,6 @@ import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.errors import InputError, check_choice
-from ddecon.io.id_maps import symbol_column
 from ddecon.kernels.multitest import ALPHA, inflation
 from ddecon.prepare.matrix import feature_table
 from ddecon.report.fit.covariates import references
@@ -118,6 +117,11 @@ def hits_of(fit: xr.Dataset) -> int:
 def feature_names(fit: xr.Dataset, rows: Ints) -> list[str]:
     """Gene symbols where the annotations have them, and otherwise IDs."""
     table = feature_table(fit[["n"]].isel(feature=rows))
+    table = table.select_dtypes(["object", "category", "string"])
+    if table.columns.empty:
+        return list(map(str, table.index))
+    from ddecon.io.id_maps import symbol_column  # loads networkx, which a fit otherwise does without
+
     column = symbol_column(table)
     symbols = [None] * len(rows) if column is None else table[column]
     return [s if isinstance(s, str) and s.strip() else str(name) for name, s in zip(table.index, symbols, strict=True)]
