@@ -1,6 +1,6 @@
 """False discoveries and power of the default, in simulation and on real matrices.
 
-python -m benchmarks.accuracy [simulation] [real] [known]
+python -m benchmarks.accuracy [simulation] [grid] [real] [known]
 """
 
 import logging
@@ -15,6 +15,7 @@ import ddecon
 from benchmarks.harness import REFERENCE, print_table
 from ddecon.engine.tasks import run_tasks
 from ddecon.simulate.truth import discoveries
+from ddecon.study.dsva import GRID
 
 METHODS = ("robust", "dsva", "leapp", "irw", "twostep", "pca", "residual-pca", "none")
 
@@ -42,6 +43,21 @@ def simulation():
         means = np.mean(run_tasks("draws", simulated, [(*case, seed) for seed in range(runs)]), axis=0)
         labels = dict(zip(("Samples", "ρ", "Responding", "Missing"), case, strict=True))
         yield labels | {"Data sets": runs, "FDR": means[0], "Power ÷ known factors": means[1] / means[3]}
+
+
+def grid_draw(seed, settings):
+    y = ddecon.simulate_cohort(100, 5000, seed=seed, **settings)
+    responds, hidden = y["true_beta"].to_numpy() != 0, [f"z{i + 1}" for i in range(settings["factors"])]
+    return [*scored(y, responds), *scored(y, responds, hidden, method="none")]
+
+
+def grid():
+    """One data set from each of the paper's 864 settings. `ddecon study dsva` runs more, with every method."""
+    settings = [dict(zip(GRID, values, strict=True)) for values in product(*GRID.values())]
+    for rho in GRID["rho"]:
+        jobs = [(seed, own) for seed, own in enumerate(settings) if own["rho"] == rho]
+        means = np.mean(run_tasks("draws", grid_draw, jobs), axis=0)
+        yield {"ρ": rho, "FDR": means[0], "Power": means[1], "Power ÷ known factors": means[1] / means[3]}
 
 
 def study(name):
@@ -103,6 +119,6 @@ def known():
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for part in (simulation, real, known):
+    for part in (simulation, grid, real, known):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             print_table(list(part()))

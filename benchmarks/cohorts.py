@@ -2,7 +2,7 @@
 
 python -m benchmarks.cohorts [PART...] [DRAWS]
 
-The parts are batches, small, missing, noise, repeats, labels and depth.
+The parts are batches, small, missing, noise, quality, repeats, labels and depth.
 """
 
 import logging
@@ -13,7 +13,7 @@ import xarray as xr
 
 import ddecon
 from benchmarks.accuracy import study
-from benchmarks.harness import print_table
+from benchmarks.harness import print_table, r_table
 from ddecon.engine.tasks import run_tasks
 from ddecon.simulate.truth import discoveries
 
@@ -108,22 +108,35 @@ def noise(draws):
         ),
         ("The same in all features", 400, {"cases": 0.15, "case_sd": 2}),
         ("20 of 1,000 exposed; 0.2% outliers", 1000, {"cases": 0.02, "outliers": 0.002}),
-        ("Unequal sample quality, 40 samples", 40, {"quality": 0.5}),
         ("Counts with no factor, depths that vary by 20%", 200, {"counts": True, "factors": 0}),
     ):
         yield {"Cohort": label} | means(noisy, max(2, draws * 100 // max(samples, 100)), samples, settings)
 
 
-def repeated(seed, donors, size):
-    y = ddecon.simulate_cohort(donors * size, 4000, repeats=size, seed=seed)
+def unequal_quality(seed, samples):
+    y = ddecon.simulate_cohort(samples, 4000, factors=4, confounding=0.5, quality=0.5, seed=seed)
+    design = np.column_stack([np.ones(samples), *(y[name] for name in FACTORS), y["x"]])
+    limma = discoveries(r_table("array_weights.R", y, design), y["true_beta"].to_numpy() != 0)
+    return default_figures(y)[1] | {"FDR, arrayWeights": limma["fdr"], "Power, arrayWeights": limma["power"]}
+
+
+def quality(draws):
+    for samples in (20, 40, 120):
+        label = f"Unequal sample quality, {samples} samples; limma has the true factors"
+        yield {"Cohort": label} | means(unequal_quality, draws, samples)
+
+
+def repeated(seed, donors, size, confounding):
+    y = ddecon.simulate_cohort(donors * size, 4000, repeats=size, confounding=confounding, seed=seed)
     averaged = y.coarsen(sample=size, coord_func={"sample": "min", "donor": "min"}).mean()
     fdr, power = scored(ddecon.fit(averaged, "x", effect="direct"), y["true_beta"])
     return default_figures(y, "(1|donor)")[1] | {"FDR, averaged by donor": fdr, "Power, averaged by donor": power}
 
 
 def repeats(draws):
-    for donors, size in ((60, 3), (20, 4), (10, 2)):
-        yield {"Cohort": f"{donors} donors × {size}"} | means(repeated, draws * (1 + 20 // donors), donors, size)
+    for donors, size, confounding in ((60, 3, 1), (60, 3, 0), (20, 4, 0)):
+        label = f"{donors} donors × {size}, {'a' if confounding else 'no'} confounded factor"
+        yield {"Cohort": label} | means(repeated, draws, donors, size, confounding)
 
 
 def null_figures(y, adjust=None):
@@ -171,6 +184,6 @@ def depth(draws):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     number = next((int(word) for word in sys.argv[1:] if word.isdecimal()), 10)
-    parts = (batches, small, missing, noise, repeats, labels, depth)
+    parts = (batches, small, missing, noise, quality, repeats, labels, depth)
     for part in [part for part in parts if part.__name__ in sys.argv] or parts:
         print_table(list(part(number)))

@@ -4,12 +4,14 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 HERE = Path(__file__).resolve().parent
@@ -76,6 +78,16 @@ def rscript(script, *arguments):
     """Run an R script of this folder, and return the `name value` lines that it marks with `@`."""
     lines = command("Rscript", HERE / script, *arguments).splitlines()
     return {words[1]: float(words[2]) for words in map(str.split, lines) if words[:1] == ["@"]}
+
+
+def r_table(script, values, design):
+    """Run an R script of this folder on a matrix and a design, and return the table that it writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder) / name for name in ("y.csv", "design.csv", "out.txt")]
+        np.savetxt(paths[0], values, "%.10g", ",")
+        np.savetxt(paths[1], design, "%.10g", ",")
+        rscript(script, *paths)
+        return np.loadtxt(paths[2])
 
 
 def print_table(rows):

@@ -5,15 +5,12 @@ python -m benchmarks.studies [STUDY...]
 
 import logging
 import sys
-import tempfile
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import ddecon
 from benchmarks.accuracy import study
-from benchmarks.harness import REFERENCE, print_table, rscript
+from benchmarks.harness import REFERENCE, print_table, r_table
 
 PROLIFERATION = ["PLK1", "CDK1", "CCNB1"]
 #: By label: the data, the primary term, the known covariates, and markers that are known to respond.
@@ -42,12 +39,8 @@ def matrix(name):
 
 def peers(y, fit):
     """limma's effects and adjusted p-values, without and with sva's factors."""
-    with tempfile.TemporaryDirectory() as folder:
-        values, design, out = (Path(folder) / name for name in ("y.csv", "design.csv", "out.txt"))
-        np.savetxt(values, y.sel(feature=fit["feature"]), "%.10g", ",")
-        np.savetxt(design, fit["design"], "%.10g", ",")
-        rscript("studies.R", values, design, out)
-        return pd.DataFrame(np.loadtxt(out), fit.indexes["feature"], ["beta", "padj", "sva_beta", "sva_padj"])
+    table = r_table("studies.R", y.sel(feature=fit["feature"]), fit["design"])
+    return pd.DataFrame(table, fit.indexes["feature"], ["beta", "padj", "sva_beta", "sva_padj"])
 
 
 def row(label):

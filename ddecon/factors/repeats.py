@@ -19,6 +19,9 @@ _MOST_VARYING = 0.1
 _FEWEST_FEATURES = 50
 #: Neighbours are close, or copies, if their squared distance is under this share of the next neighbour's.
 _CLOSE, _COPY = 0.8, 0.05
+#: Samples are repeats if this share has close neighbours, and this share of those agree in the primary variable,
+#: beyond chance. Samples of one batch are close too, but do not all agree.
+_LEAST_CLOSE, _LEAST_AGREEING, _CHANCE = 0.7, 0.98, 0.02
 _MOST_QUERIES = 400
 _OVERRULE = "If the samples are independent after all, say so with --independent (independent=True)."
 
@@ -94,10 +97,11 @@ def check_duplicates(pilot: Pilot, model: SampleModel, design: Design) -> None:
     agrees, close = primary[queries] == primary[nearest], closeness < _CLOSE
     chance = np.sum((np.bincount(primary) / model.samples) ** 2)
     pairs, agreeing = int(close.sum()) // 2, int(np.sum(close & agrees)) // 2
-    repeats = agreeing >= 0.9 * pairs and close.mean() > 0.7 and bdtrc(agreeing - 1, pairs, chance) < 0.02
+    paired_off = close.mean() > _LEAST_CLOSE and agrees[close].mean() >= _LEAST_AGREEING
+    repeats = paired_off and bdtrc(agreeing - 1, pairs, chance) < _CHANCE
     suspects = np.flatnonzero(agrees & (close if repeats else closeness < _COPY))
     if len(suspects):
-        ids = design.matrix.index
+        ids = design.matrix.index.astype(str)
         closest = suspects[np.argsort(closeness[suspects])]
         named = dict.fromkeys(tuple(sorted((queries[query], nearest[query]))) for query in closest)
         examples = "; ".join(f"{ids[first]!r} and {ids[second]!r}" for first, second in list(named)[:3])
