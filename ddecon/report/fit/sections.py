@@ -49,7 +49,8 @@ def _how_many(evidence: Evidence) -> Iterator[Content]:
     if fit.sizes["component"]:
         panels.append(partial(count.spectrum, fit))
         captions.append(_spectrum_caption(fit))
-    if (part := evidence.subsample) and evidence.swept:
+    part = evidence.subsample
+    if part and evidence.swept:
         panels.append(partial(count.hits, evidence.swept, fit, estimated=part.scale > 1))
         test = " of the joint test" if "F" in fit else ""
         captions.append(f"If the hits{test} level off around the chosen count, the exact choice matters little.")
@@ -77,7 +78,7 @@ def _spectrum_caption(fit: xr.Dataset) -> str:
     )
     chosen = slice(fit.sizes["factor"])
     if not np.all(fit["spectrum"].to_numpy()[chosen] > np.median(nulls[:, chosen], axis=0)):
-        text += " Strong factors lift the null, so those below it that tower over the rest are counted too."
+        text += " Strong factors raise the null, so those below it that far exceed the rest are counted too."
     return text
 
 
@@ -94,7 +95,8 @@ def _what(evidence: Evidence) -> Iterator[Content]:
         )
         if evidence.primary:
             caption += f" Other covariates count only for what they add to {joined(evidence.primary)}."
-        if labels := [name for name in found.r2.index if name in found.labels]:
+        labels = [name for name in found.r2.index if name in found.labels]
+        if labels:
             caption += f" Taken as categories: {joined(labels, 8)}."
         if found.unused:
             caption += f" Not shown, as they can add nothing: {joined(found.unused, 8)}."

@@ -144,7 +144,8 @@ class Subsample:
 
 def _matched(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
     y, samples = as_matrix(y), fit.indexes["sample"]
-    if len(absent := samples.difference(y.indexes["sample"])):
+    absent = samples.difference(y.indexes["sample"])
+    if len(absent):
         raise InputError(f"The matrix lacks the fit's samples {listed(absent)}. Give the matrix that was fitted.")
     if not y.indexes["feature"].equals(fit.indexes["feature"]):
         raise InputError("The matrix and the fit differ in their features. Give the matrix that was fitted.")

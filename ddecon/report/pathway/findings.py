@@ -29,7 +29,8 @@ def details(facts: Mapping[str, Any]) -> list[list[str]]:
 def attention(results: PathwayResults) -> list[str]:
     """What may make the result wrong."""
     facts, lines = results.facts, list(_misfit(results))
-    if len(results.nodes) < _KEPT * (whole := len(results.nodes) + len(results.edits.nodes)):
+    whole = len(results.nodes) + len(results.edits.nodes)
+    if len(results.nodes) < _KEPT * whole:
         lines.append(
             f"Only {len(results.nodes):,} of the graph's {whole:,} nodes could be used. Check that it has "
             "the matrix's kind of ID: a node that is missing acts as a hidden confounder of its children."
@@ -108,7 +109,8 @@ def _fit(results: PathwayResults) -> Iterator[str]:
         f"The typical unexplained correlation (SRMR) is {model.indices['srmr']:.3f}{was}; below "
         f"{INDICES['srmr'].cutoff} is usually called a good fit."
     )
-    if len(edges := results.edges):
+    edges = results.edges
+    if len(edges):
         was = f" ({np.sum(before.edges['padj'] < 0.05):,} before)" if before else ""
         yield f"The data supports {np.sum(edges['padj'] < 0.05):,} of the {counted(len(edges), 'edge')}{was}."
     if "vcountP" in model.indices:
@@ -147,7 +149,8 @@ def _misfit(results: PathwayResults) -> Iterator[str]:
     model, before = results.model, results.unadjusted
     if not model:
         return
-    if (srmr := model.indices["srmr"]) > INDICES["srmr"].cutoff:
+    srmr = model.indices["srmr"]
+    if srmr > INDICES["srmr"].cutoff:
         remedy = "Compare other methods, or revise the graph." if results.bap else "Try “ddecon sembap”."
         yield (
             f"The fit misses the usual cut-off (SRMR {srmr:.3f}), so hidden causes or missing edges may "
@@ -164,7 +167,8 @@ def _misfit(results: PathwayResults) -> Iterator[str]:
         )
     if before and "t" in model.nodes:
         now, then = results.nodes, before.nodes.set_index("node").reindex(results.nodes.index)
-        if len(turned := now.index[(now["padj"] < 0.05) & (now["beta"] * then["beta"] < 0)]):
+        turned = now.index[(now["padj"] < 0.05) & (now["beta"] * then["beta"] < 0)]
+        if len(turned):
             yield (
                 f"The shift of {joined(results.symbols.get(node, node) for node in turned)} is significant but "
                 "had the other sign before. Such a result rests on the adjustment, so compare another "
