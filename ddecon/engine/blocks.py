@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
+import dask
 import numpy as np
 from dask.task_spec import Task, TaskRef
 from numpy.typing import DTypeLike, NDArray
 
 from ddecon.arrays import Ints
 from ddecon.engine.kept import keep_if_room, kept_copy
-from ddecon.engine.plan import block_rows, kernel_rows
+from ddecon.engine.plan import PassPlan, block_rows, plan_pass
 from ddecon.engine.remote import TaskGraph
 from ddecon.engine.resources import resources
 from ddecon.engine.scheduler import started_client
@@ -88,14 +90,17 @@ class Blocks:
 
         `row_bytes` is the most that the kernel allocates for each row that it is given; by default, two
         copies of the row. `sum_bytes` is the size of its term. The kernel gets as many rows at a time as then
-        fit, and no more than `tile`, which keeps a cheap kernel in the processor's cache.
+        fit, and no more than `tile`, which keeps a cheap kernel in the processor's cache. In this
+        process, fewer tasks run at once if the sums would not fit otherwise.
         """
         jobs, needs = self.spans(label, by_feature, tile=tile, row_bytes=row_bytes, sum_bytes=sum_bytes)
         identity = (kernel, shared, by_feature, self.shape)
         slots = self.resources.slots
-        total, pieces = sum_tasks(
-            label, _reduce_span, jobs, kernel, shared, needs=needs, slots=slots, identity=identity
-        )
+        threads = self._plan(label, row_bytes, sum_bytes).threads
+        with dask.config.set(num_workers=threads) if threads < self.resources.threads else nullcontext():
+            total, pieces = sum_tasks(
+                label, _reduce_span, jobs, kernel, shared, needs=needs, slots=slots, identity=identity
+            )
         return total, _join(pieces)
 
     def fitting_rows(self, label: str, *, row_bytes: int | None = None, sum_bytes: int = 0) -> int:
@@ -103,11 +108,14 @@ class Blocks:
 
         It raises `InputError` if not even one fits. Call it ahead of the first pass to refuse a job early.
         """
+        return min(self.rows, self._plan(label, row_bytes, sum_bytes).rows)
+
+    def _plan(self, label: str, row_bytes: int | None, sum_bytes: int) -> PassPlan:
         one_row = self.shape[1] * self.dtype.itemsize
         if row_bytes is None:
             row_bytes = 2 * one_row
         block_bytes = min(self.rows, self.shape[0]) * one_row
-        return min(self.rows, kernel_rows(label, block_bytes, row_bytes, sum_bytes, self.resources))
+        return plan_pass(label, block_bytes, row_bytes, sum_bytes, self.resources)
 
     def tile(self, vectors: int) -> int:
         """Rows for a kernel that multiplies by a few vectors: few enough for the cache, enough to pay for them."""

@@ -1,8 +1,8 @@
 """The memory plan: block sizes and the solver follow from the budget, before any data is read."""
 
 import math
-from dataclasses import dataclass
-from typing import NoReturn
+from dataclasses import dataclass, replace
+from typing import NamedTuple, NoReturn
 
 from ddecon.engine.resources import Resources
 from ddecon.errors import InputError, check_choice
@@ -38,6 +38,15 @@ class Plan:
         return max(1, self.sum_bytes // term_bytes)
 
 
+class PassPlan(NamedTuple):
+    """How one pass fits in the budget."""
+
+    rows: int
+    """That the kernel can work on at once."""
+    threads: int
+    """Tasks that a worker runs at once."""
+
+
 def block_rows(shape: tuple[int, int], itemsize: int, stored_rows: int, resources: Resources) -> int:
     """The rows in a block: as many as fit, in whole stored chunks where those are smaller."""
     features, samples = shape
@@ -53,14 +62,17 @@ def block_rows(shape: tuple[int, int], itemsize: int, stored_rows: int, resource
     return rows - rows % stored_rows if rows >= stored_rows else rows
 
 
-def kernel_rows(label: str, block_bytes: int, row_bytes: int, sum_bytes: int, resources: Resources) -> int:
-    """The rows that a kernel can work on at once, beside a block (as stored and as read) and the sums of its pass."""
+def plan_pass(label: str, block_bytes: int, row_bytes: int, sum_bytes: int, resources: Resources) -> PassPlan:
+    """Fit a kernel's work beside a block (as stored and as read) and the sums of its pass."""
     held = 2 * block_bytes + _SUM_COPIES * sum_bytes
+    if resources.in_process:
+        fitting_threads = resources.threads * resources.task_bytes // max(1, held + row_bytes)
+        resources = replace(resources, threads=max(1, min(resources.threads, fitting_threads)))
     if held + row_bytes > resources.task_bytes:
         # With more memory the blocks grow too, to a sixth of it.
         _refuse(f"The pass {label!r}", 1.2 * (_SUM_COPIES * sum_bytes + row_bytes), resources)
     room = min(resources.task_bytes - held, _BLOCK_COPIES * _BLOCK_BYTES)
-    return max(1, room // max(1, row_bytes))
+    return PassPlan(max(1, room // max(1, row_bytes)), resources.threads)
 
 
 def krylov_width(count: int) -> int:

@@ -26,6 +26,8 @@ class Resources:
     """Per worker."""
     memory: int
     """Bytes per worker."""
+    in_process: bool = False
+    """Whether the one worker is this process, which can run fewer tasks at once to give each more memory."""
 
     @property
     def slots(self) -> int:
@@ -49,7 +51,7 @@ def resources() -> Resources:
         return Resources(context.cluster.workers, context.cluster.threads, context.cluster.memory)
     client = active_client()
     if client is None:
-        return Resources(1, local_threads(), context.memory or machine_memory())
+        return Resources(1, local_threads(), context.memory or machine_memory(), in_process=True)
     workers: list[dict[str, int]] = []
     while not workers:
         await_workers(client)

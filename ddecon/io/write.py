@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 # What a spreadsheet would run. Signed numbers, strands ("-;-") and genotypes ("+/-") are not among it.
 _FORMULA = r"^\s*(?:[=@].|[-+].*(?:[(|!=]|[A-Za-z]\$?\d+\s*[-+*/&]))"
 _BATCH_CELLS = 250_000
-_PARQUET_ROWS = 1_000_000
+_PARQUET_CELLS = 8_000_000
 
 
 @contextmanager
@@ -45,13 +45,15 @@ def write_parquet(frame: pd.DataFrame, path: Location) -> None:
     """Write a table exactly, with a named index as its first columns. A large one is not copied whole."""
     import pyarrow.parquet as pq
 
+    table = _with_index(frame)
+    step = max(1, _PARQUET_CELLS // max(1, table.shape[1]))
     # A column that is empty in the first rows takes its type from the whole table.
-    schema = pa.Schema.from_pandas(_with_index(frame), preserve_index=False)
+    schema = pa.Schema.from_pandas(table, preserve_index=False)
     labels = [field.name for field in schema if not pa.types.is_floating(field.type)]
     options = {"use_dictionary": labels, "compression": dict.fromkeys(labels, "snappy"), "write_statistics": False}
     with created(path) as file, pq.ParquetWriter(file, schema, **options) as writer:
-        for start in range(0, len(frame), _PARQUET_ROWS):
-            rows = _with_index(frame.iloc[start : start + _PARQUET_ROWS])
+        for start in range(0, len(table), step):
+            rows = table.iloc[start : start + step]
             writer.write_table(pa.Table.from_pandas(rows, schema, preserve_index=False))
 
 
@@ -75,7 +77,7 @@ def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: Location, *,
             if index == 0:
                 names = _text(pa.array([str(name) for name in table.columns], pa.string()), separator, exact)
                 file.write((separator.join(names.to_pylist()) + "\n").encode())
-            columns = [arrow_column(values) for _, values in table.items()]
+            columns = [_column(values) for _, values in table.items()]
             step = max(_BATCH_CELLS // max(len(columns), 1), 1000)
             batches = ([column[at : at + step] for column in columns] for at in range(0, len(table), step))
             for lines in prefetched(pool, partial(_lines, separator=separator, exact=exact), batches):
@@ -83,7 +85,17 @@ def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: Location, *,
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
+    """The table with a named index as its first columns. The values are not copied."""
+    table = frame.copy(deep=False)
+    if any(frame.index.names):
+        table.reset_index(allow_duplicates=True, inplace=True)
+    return table
+
+
+def _column(values: pd.Series) -> Any:
+    """A column for `_lines`. Floats stay where they are until their batch is due, since Arrow would copy them."""
+    is_float = isinstance(values.dtype, np.dtype) and values.dtype.kind == "f"
+    return values.to_numpy() if is_float else arrow_column(values)
 
 
 def _text(cells: Any, separator: str, exact: bool) -> Any:
@@ -102,7 +114,8 @@ def _text(cells: Any, separator: str, exact: bool) -> Any:
 
 def _lines(columns: list[Any], separator: str, exact: bool) -> Any:
     cells = []
-    for column in columns:
+    for values in columns:
+        column = arrow_column(values) if isinstance(values, np.ndarray) else values
         if pa.types.is_boolean(column.type):
             cells.append(pc.if_else(column, "TRUE", "FALSE"))
         elif column.type == pa.string():

@@ -1,3 +1,4 @@
+import threading
 import time
 
 import dask
@@ -52,10 +53,17 @@ def test_a_kernel_gets_only_the_rows_that_fit_beside_its_sums(array):
         blocks = Blocks(array)
         seen = blocks.map_reduce("test", heights, row_bytes=10**6, sum_bytes=4 * 10**6)[1]["height"]
         assert seen.sum() == len(VALUES) and 15 < seen.max() <= 30
+        threads = blocks.map_reduce("test", thread, sum_bytes=15 * 10**6)[1]["thread"]
+        assert len(set(threads)) == 1  # two such sums would not fit
         with pytest.raises(InputError, match=r"'test' does not fit in 0\.50 GB.*Give each worker 0\.68 GB"):
-            blocks.fitting_rows("test", sum_bytes=2 * 10**7)
+            blocks.fitting_rows("test", sum_bytes=4 * 10**7)
     with using(memory=680_000_000), dask.config.set(num_workers=2):
-        assert Blocks(array).fitting_rows("test", sum_bytes=2 * 10**7)
+        assert Blocks(array).fitting_rows("test", sum_bytes=4 * 10**7)
+
+
+def thread(block):
+    time.sleep(0.01)
+    return None, {"thread": np.array([threading.get_ident()])}
 
 
 def weighted_rows(block, weight):

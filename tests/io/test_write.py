@@ -34,7 +34,7 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 
 
 def test_parquet_holds_a_table_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr("ddecon.io.write._PARQUET_ROWS", 2)
+    monkeypatch.setattr("ddecon.io.write._PARQUET_CELLS", 6)
     table = pd.DataFrame(
         {"note": [None, None, "=A1"], "p": [1e-300, np.nan, 1]}, pd.Index(["-a", "001", "c"], name="id")
     )
