@@ -258,8 +258,12 @@ def _holding(block: NDArray[Any]) -> list[Reader]:
 
 
 def _join(pieces: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
-    """Concatenate the arrays of each name. The pieces are emptied on the way, so only one name is held twice."""
-    return {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
+    """Concatenate the arrays of each name, from the pieces that have it.
+
+    The pieces are emptied on the way, so that only one name is held twice.
+    """
+    names = dict.fromkeys(name for piece in pieces for name in piece)
+    return {name: np.concatenate([piece.pop(name) for piece in pieces if name in piece]) for name in names}
 
 
 def _reduce_span(

@@ -45,6 +45,14 @@ def test_a_pass_sums_terms_and_joins_rows_in_order(array, scheduler):
     assert_allclose(rows["sum"], VALUES.sum(axis=1) * WEIGHTS)
 
 
+def test_an_array_that_only_some_blocks_give_is_joined_from_those(array):
+    def rare(block, number):
+        chosen = number[np.isin(number, [700, 4100])]
+        return None, {"rare": chosen} if len(chosen) else {}
+
+    assert Blocks(array).map_reduce("test", rare, tile=50, number=WEIGHTS)[1]["rare"].tolist() == [700, 4100]
+
+
 def test_a_kernel_gets_only_the_rows_that_fit_beside_its_sums(array):
     def heights(block):
         return None, {"height": np.array([len(block)])}
