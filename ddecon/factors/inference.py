@@ -21,6 +21,8 @@ from ddecon.prepare.screen import Status
 #: Factors too weak to be counted leave the median-based SD of all scores below the first of these. Past the
 #: second, so many features respond that their SD says nothing about the null, and nothing is widened.
 _WIDESPREAD = (1.2, 1.35)
+#: The standard error of a median-based SD, times the root of the number of scores.
+_MEDIAN_ERROR = 1.17
 #: Fewer features than this say nothing about the SD of the null scores.
 _FEWEST_FEATURES = 100
 
@@ -172,7 +174,7 @@ def _tests(problem: Problem, solution: Solution, spec: Refit, found: Estimates, 
         f /= multipliers[:, -1 if spec.primary > 1 else 0]
     term_df = np.where(np.isnan(term_variance), np.nan, found.get("term_df", df[:, None]))
     joint_df = np.where(tested, found.get("joint_df", df), np.nan)
-    widening = _widening(f, joint_df, spec.primary) if widened else 1.0
+    widening = _widening(f, joint_df, spec.primary, weighted=spec.model.weights is not None) if widened else 1.0
     status[tested & np.isnan(term_variance).any(axis=1)] = Status.NOT_ESTIMABLE
     se = np.sqrt(term_variance) * widening
     beta[np.isnan(se)] = np.nan
@@ -188,7 +190,7 @@ def _multipliers(spec: Refit, ratio: Floats, statistics: Floats, residual_df: Fl
     return np.column_stack([variance_multipliers(r, own, typical_df, t, test_df) for r, own, t in each])
 
 
-def _widening(f: Floats, df: Floats, columns: int) -> float:
+def _widening(f: Floats, df: Floats, columns: int, *, weighted: bool) -> float:
     """The SD of the null scores, but at least 1, from the F statistics."""
     known = np.isfinite(f)
     if known.sum() < _FEWEST_FEATURES:
@@ -196,6 +198,9 @@ def _widening(f: Floats, df: Floats, columns: int) -> float:
     f, df = f[known], df[known]
     chi_squared = (df + columns / 2 - 1) * np.log1p(columns * f / df)  # Bartlett's approximation
     overall_sd = np.sqrt(np.median(chi_squared) / chdtri(columns, 0.5))
-    # A smaller excess than the estimate's own error cannot be ruled out.
-    excess = max(null_sd(chi_squared, columns) - 1, len(f) ** -0.5)
+    overall_sd -= 2 * _MEDIAN_ERROR / np.sqrt(len(f))  # so that chance does not end the widening
+    # An excess as large as the estimate's own error cannot be ruled out. Unequal samples leave the null scores with
+    # longer tails than their SD implies, so there that error is added.
+    excess, error = max(null_sd(chi_squared, columns) - 1, 0), len(f) ** -0.5
+    excess = excess + error if weighted else max(excess, error)
     return float(1 + excess * np.interp(overall_sd, _WIDESPREAD, (1, 0)))

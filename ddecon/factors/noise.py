@@ -13,7 +13,7 @@ import xarray as xr
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.factors.cohort import Cohort
 from ddecon.kernels import spectrum
-from ddecon.kernels.eigen import leading_pairs, leading_values
+from ddecon.kernels.eigen import leading_sample_vectors, leading_values, smaller_gram
 from ddecon.kernels.samples import RandomIntercept, SampleModel
 
 #: A pilot has about this many values, in no fewer and no more features than these.
@@ -116,21 +116,16 @@ def _pilot_size(samples: int) -> int:
 def _first_factors(rows: Floats, model: SampleModel) -> Floats:
     """The factors of the samples' correlations, in which a noisy sample does not stand out."""
     sd = np.sqrt(_variances(np.einsum("ij,ij->j", rows, rows), len(rows) * model.room))
-    weights = model.root_weights**2 / sd**2
-    scaled_model = model.reweighted(weights)[0]
-    if isinstance(model, RandomIntercept):
-        scaled_model = SampleModel(model.basis, sd**-2).spanning(model.basis)[0]
-    scaled = scaled_model.project((rows / sd).T).T
-    wide = len(scaled) < model.samples
-    gram = scaled @ scaled.T if wide else scaled.T @ scaled
+    whitened = SampleModel(model.basis) if isinstance(model, RandomIntercept) else model
+    scaled = whitened.reweighted(sd**-2)[0].project((rows / sd).T).T
+    gram = smaller_gram(scaled)
     most = min(_MOST_FACTORS, model.df - 1, len(rows) // 4)
     shares = leading_values(gram.astype(np.float32), most + 1) / np.trace(gram)
     n_factors = min(most, int(np.sum(shares > 1.02 * spectrum.equal_noise_edge(model.df, len(rows)))))
     n_factors = min(most, spectrum.unmasked_count(shares, n_factors, model.df, len(rows)))
     if not n_factors:
         return np.empty((model.samples, 0))
-    vectors = leading_pairs(gram, n_factors)[1]
-    vectors = scaled.T @ vectors if wide else vectors
+    vectors = leading_sample_vectors(scaled, n_factors, gram)
     return np.linalg.qr(model.project(vectors * sd[:, None]))[0]
 
 
@@ -189,7 +184,7 @@ def _differ(log_variances: Floats, noise: Noise, features: float) -> bool:
     """Whether log variances are further apart than those of normal noise, whose variance is 2 / features."""
     room = noise.model.extended(noise.factors).room
     centred = log_variances - np.average(log_variances, weights=room)
-    squares = centred**2 * room * features / 2
+    squares = (centred * room) ** 2 * features / 2
     return bool(squares.mean() > 1 + _EVIDENCE * np.sqrt(2 / len(room)) or squares.max() > _EVIDENCE**2)
 
 

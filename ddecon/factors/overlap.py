@@ -11,6 +11,7 @@ R² = ‖a‖² / (1 + ‖a‖²) of the term, and their best prediction of it i
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import fdtrc, ncfdtr
 
 from ddecon.arrays import Bools, Floats
@@ -21,6 +22,8 @@ from ddecon.prepare.design import Design
 #: Groups are separated if the factors would explain this share of the term in groups of equal size, beyond chance,
 #: few samples cross, and something speaks against a confounder.
 _LEAST_R2, _LARGEST_PVALUE, _MOST_CROSSING = 2 / 3, 0.05, 0.03
+#: Below this share, ever fewer may cross: half as many at the least share.
+_CLEAR_R2 = 0.8
 #: R² / (1 − R²) for a strong confounder whose groups still overlap: their means are two SDs apart.
 _CONFOUNDER_ODDS = 1.0
 #: One group varies more than the other along the factors if an F test of their variances gives less than this.
@@ -88,6 +91,12 @@ def term_overlap(design: Design, solution: Solution, scores: Floats) -> Overlap:
     return overlap
 
 
+def lie_apart(r2: ArrayLike, pvalue: ArrayLike, crossing: ArrayLike, least_r2: float = _LEAST_R2) -> Bools:
+    """Whether groups hardly overlap along the factors, be that because of a response or of a confounder."""
+    most_crossing = np.interp(np.asarray(r2, float), (_LEAST_R2, _CLEAR_R2), (_MOST_CROSSING / 2, _MOST_CROSSING))
+    return np.greater(r2, least_r2) & np.less(pvalue, _LARGEST_PVALUE) & np.less(crossing, most_crossing)
+
+
 def _overlap(geometry: _Geometry, terms: Floats, choices: int) -> Overlap:
     """For terms that were each chosen as the best of so many dimensions."""
     design, model = geometry.design, geometry.model
@@ -110,7 +119,7 @@ def _overlap(geometry: _Geometry, terms: Floats, choices: int) -> Overlap:
     # A given distance between two groups explains less of the term the more unequal they are.
     imbalance = model.samples / 4 * (1 / np.sum(sides > 0, axis=1) + 1 / np.sum(sides < 0, axis=1))
     balanced = np.maximum(odds, (odds - 2 * parameters / df) * imbalance)
-    balanced_r2, apart = balanced / (1 + balanced), (pvalue < _LARGEST_PVALUE) & (crossing < _MOST_CROSSING)
+    balanced_r2 = balanced / (1 + balanced)
     # In a small study, a confounder's groups often lie apart by chance. These speak for a response instead: the groups
     # are too far apart for that; one group is far less alike than the other; or they are a few matched samples, which
     # are mostly processed together.
@@ -120,9 +129,8 @@ def _overlap(geometry: _Geometry, terms: Floats, choices: int) -> Overlap:
     uneven = np.array([_unequal_variances(mix, side) for mix, side in zip(mixes, sides, strict=True)]) < _UNEVEN_PVALUE
     covariates = design.matrix.shape[1] - design.primary - 1
     few_matched = covariates >= _MATCHED * model.samples and model.df + associations.shape[1] <= _FEW_DF
-    separated = apart & np.where(
-        uneven, balanced_r2 > _LEAST_UNEVEN_R2, (balanced_r2 > _LEAST_R2) & (too_far | few_matched)
-    )
+    unevenly_apart = uneven & lie_apart(balanced_r2, pvalue, crossing, _LEAST_UNEVEN_R2)
+    separated = unevenly_apart | (lie_apart(balanced_r2, pvalue, crossing) & (too_far | few_matched))
     return Overlap(odds / (1 + odds), pvalue, crossing, separated, separation.T)
 
 

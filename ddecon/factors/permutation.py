@@ -14,7 +14,7 @@ from ddecon.engine.residuals import Residuals
 from ddecon.engine.svd import COUNT_PASSES, Decomposition
 from ddecon.engine.tasks import run_tasks
 from ddecon.kernels import products
-from ddecon.kernels.eigen import Krylov, leading_values
+from ddecon.kernels.eigen import Krylov, leading_values, smaller_gram
 from ddecon.kernels.samples import SampleModel
 from ddecon.kernels.spectrum import noise_shares
 
@@ -65,7 +65,7 @@ def _efficiency(permutation: int, residuals: Floats, model: SampleModel, seed: i
     """The effective number of features of one null, over their real number."""
     [shuffled] = model.shuffles(residuals, np.arange(len(residuals)), seed, [permutation])
     null = model.project(shuffled.T)
-    gram = null @ null.T if len(null) < len(residuals) else null.T @ null
+    gram = smaller_gram(null)
     # The root of a leading share is about 1/√df + 1/√features. The first few are too variable to go by.
     leading = slice(2, max(4, min(model.df, len(residuals)) // 10))
     found = np.sqrt(leading_values(gram, leading.stop)[leading] / np.trace(gram)).mean()

@@ -7,6 +7,7 @@ from scipy.special import bdtrc
 from ddecon.arrays import Floats, Ints
 from ddecon.errors import InputError
 from ddecon.factors.noise import MOST_VALUES, Pilot
+from ddecon.kernels.eigen import leading_sample_vectors, smaller_gram
 from ddecon.kernels.samples import SampleModel, indicators
 from ddecon.prepare.design import Design, Grouping
 
@@ -17,11 +18,15 @@ _LEAST_CORRELATION, _LEAST_SCORE = 0.05, 4.0
 #: The share of the repeated samples that may differ in the primary variable from the rest of their set.
 _MOST_VARYING = 0.1
 _FEWEST_FEATURES = 50
-#: Neighbours are close, or copies, if their squared distance is under this share of the next neighbour's.
-_CLOSE, _COPY = 0.8, 0.05
+#: Neighbours are close if their squared distance is under this share of the next neighbour's.
+_CLOSE = 0.8
+#: They are copies if it is under this share of that between most nearest neighbours, or all but zero.
+_COPY, _IDENTICAL = 0.05, 1e-4
 #: Samples are repeats if this share has close neighbours, and this share of those agree in the primary variable,
 #: beyond chance. Samples of one batch are close too, but do not all agree.
 _LEAST_CLOSE, _LEAST_AGREEING, _CHANCE = 0.7, 0.98, 0.02
+#: The most components that are put down to batches.
+_BATCHES = 10
 _MOST_QUERIES = 400
 _OVERRULE = "If the samples are independent after all, say so with --independent (independent=True)."
 
@@ -56,7 +61,7 @@ def check_groupings(pilot: Pilot, model: SampleModel, groupings: list[Grouping])
     rows *= np.sqrt(model.df / np.vdot(rows, rows))
     # Under independence the samples' Gram matrix is the projector on the residuals. This is its excess.
     diagonal = np.einsum("ij,ij->j", rows, rows) - model.room
-    gram = rows @ rows.T if len(rows) < model.samples else rows.T @ rows
+    gram = smaller_gram(rows)
     pairs = model.samples * (model.samples - 1)
     pair_sd = np.sqrt(max(np.vdot(gram, gram) - model.df - diagonal @ diagonal, 1e-12) / pairs)
     correlated = []
@@ -92,17 +97,18 @@ def check_duplicates(pilot: Pilot, model: SampleModel, design: Design) -> None:
     queries = np.arange(
         0, model.samples, -(-model.samples // min(_MOST_QUERIES, MOST_VALUES // 4 // model.samples + 1))
     )
-    nearest, closeness = _nearest(rows, model, queries)
     primary = np.unique(design.matrix.to_numpy()[:, -design.primary :], axis=0, return_inverse=True)[1]
-    agrees, close = primary[queries] == primary[nearest], closeness < _CLOSE
-    chance = np.sum((np.bincount(primary) / model.samples) ** 2)
-    pairs, agreeing = int(close.sum()) // 2, int(np.sum(close & agrees)) // 2
-    paired_off = close.mean() > _LEAST_CLOSE and agrees[close].mean() >= _LEAST_AGREEING
-    repeats = paired_off and bdtrc(agreeing - 1, pairs, chance) < _CHANCE
-    suspects = np.flatnonzero(agrees & (close if repeats else closeness < _COPY))
+    nearest, closeness, distance = _nearest(rows, model, queries)
+    suspect = distance < max(_COPY * np.median(distance), _IDENTICAL)
+    if _paired_off(primary, queries, nearest, closeness):
+        # A few strong batches can cluster the samples too, but those clusters go with the leading components.
+        rest = model.extended(leading_sample_vectors(rows, int(np.clip(model.df // 8, 1, _BATCHES))))
+        if _paired_off(primary, queries, *_nearest(rest.project(rows.T).T, rest, queries)[:2]):
+            suspect = closeness < _CLOSE
+    suspects = np.flatnonzero(suspect & (primary[queries] == primary[nearest]))
     if len(suspects):
         ids = design.matrix.index.astype(str)
-        closest = suspects[np.argsort(closeness[suspects])]
+        closest = suspects[np.argsort(distance[suspects])]
         named = dict.fromkeys(tuple(sorted((queries[query], nearest[query]))) for query in closest)
         examples = "; ".join(f"{ids[first]!r} and {ids[second]!r}" for first, second in list(named)[:3])
         raise InputError(
@@ -110,6 +116,16 @@ def check_duplicates(pilot: Pilot, model: SampleModel, design: Design) -> None:
             "If they are repeats of one donor or specimen, taking them as independent would give false discoveries: "
             f"name their source in a column of the sample table, and add it to adjust as (1|donor). {_OVERRULE}"
         )
+
+
+def _paired_off(primary: Ints, queries: Ints, nearest: Ints, closeness: Floats) -> bool:
+    """Whether most samples have close neighbours, and those have the same primary values."""
+    close = closeness < _CLOSE
+    agrees = (primary[queries] == primary[nearest])[close]
+    if close.mean() <= _LEAST_CLOSE or agrees.mean() < _LEAST_AGREEING:
+        return False
+    chance = np.sum((np.bincount(primary) / len(primary)) ** 2)
+    return bool(bdtrc(agrees.sum() // 2 - 1, len(agrees) // 2, chance) < _CHANCE)
 
 
 def _constant_within(columns: Floats | Ints, codes: Ints) -> bool:
@@ -121,11 +137,11 @@ def _constant_within(columns: Floats | Ints, codes: Ints) -> bool:
     return bool(np.any(differing <= _MOST_VARYING * rare))
 
 
-def _nearest(rows: Floats, model: SampleModel, queries: Ints) -> tuple[Ints, Floats]:
-    """Each query's nearest sample, and the smallest ratio between the distances of two successive neighbours.
+def _nearest(rows: Floats, model: SampleModel, queries: Ints) -> tuple[Ints, Floats, Floats]:
+    """Each query's nearest sample, the smallest ratio of two successive neighbours' distances, and the least distance.
 
     A distance is the mean squared difference of two samples' residuals, over what it is for independent samples of
-    their variances.
+    their variances. The least distance is on one scale for all samples.
     """
     rows = rows.astype(np.float32)
     variances = np.einsum("ij,ij->j", rows, rows) / len(rows)
@@ -138,4 +154,5 @@ def _nearest(rows: Floats, model: SampleModel, queries: Ints) -> tuple[Ints, Flo
     neighbours = np.sort(distances, axis=1)[:, : 1 + int(np.clip(model.samples // 4, 1, _SMALL_SET))].clip(min=1e-9)
     nearer, further = neighbours[:, :-1], neighbours[:, 1:]
     steps = np.divide(nearer, further, out=np.ones_like(nearer), where=np.isfinite(further))
-    return distances.argmin(axis=1), steps.min(axis=1)
+    nearest = distances.argmin(axis=1)
+    return nearest, steps.min(axis=1), neighbours[:, 0] * scale[queries] * scale[nearest]

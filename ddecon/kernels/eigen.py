@@ -36,6 +36,17 @@ def leading_values(matrix: Floats, count: int) -> Floats:
     return np.asarray(scipy.linalg.eigvalsh(matrix.T, driver="ev", check_finite=False)[::-1][:count].clip(min=0))
 
 
+def smaller_gram(rows: Floats) -> Floats:
+    """MᵀM or MMᵀ, whichever is smaller. They have the same eigenvalues but for zeros."""
+    return rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
+
+
+def leading_sample_vectors(rows: Floats, count: int, gram: Floats | None = None) -> Floats:
+    """The leading right singular vectors of some rows, from their `smaller_gram`."""
+    vectors = leading_pairs(smaller_gram(rows) if gram is None else gram, count)[1]
+    return vectors if len(vectors) == rows.shape[1] else np.linalg.qr(rows.T @ vectors)[0]
+
+
 def squared_pairs(upper: Floats, count: int) -> tuple[Floats, Floats]:
     """At least `count` leading eigenpairs of RᵀR for a triangular R, without the digits that forming it would lose."""
     size = len(upper)

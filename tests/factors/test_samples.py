@@ -222,3 +222,22 @@ def test_counts_agree_with_voom(need, tmp_path):
         write.csv(eBayes(lmFit(voom(counts, design), design))$t[, 2], "t.csv")"""
     subprocess.run([need("Rscript"), "-e", script], cwd=tmp_path, check=True)
     assert np.corrcoef(pd.read_csv(tmp_path / "t.csv")["x"], fit["t"][tested, 0])[0, 1] > 0.99
+
+
+def test_one_missing_value_in_a_late_block_gets_its_own_fit():
+    y = ddecon.simulate_cohort(200, 6000)
+    y[-1, 0] = np.nan
+    fit = ddecon.fit(y, "x", moderate=False, robust_errors=True)
+    model = sm.OLS(y[-1].to_numpy(), fit["design"].to_numpy(), missing="drop").fit()
+    assert_allclose([fit["beta_unadjusted"][-1, 0], fit["se_unadjusted"][-1, 0]], [model.params[1], model.bse[1]])
+
+
+def test_strong_batches_are_not_duplicates_and_a_copy_is():
+    y, random = ddecon.simulate_cohort(60, 1000, factors=0), np.random.default_rng(0)
+    batch = np.r_[np.arange(30) % 5, random.integers(2, 6, 30)]
+    assert ddecon.fit(8 * random.normal(size=(1000, 6))[:, batch] + y + 8 * y["true_beta"] * y["x"], "x").sizes[
+        "factor"
+    ]
+    y[:, 1] = y[:, 0].to_numpy()
+    with pytest.raises(ddecon.InputError, match="'s01' and 's02'"):
+        ddecon.fit(y, "x")

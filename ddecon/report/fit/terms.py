@@ -9,6 +9,7 @@ import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.errors import InputError, check_choice
+from ddecon.factors.overlap import lie_apart
 from ddecon.kernels.multitest import ALPHA, inflation
 from ddecon.prepare.matrix import feature_table
 from ddecon.report.fit.covariates import references
@@ -69,7 +70,7 @@ class TermTests:
     def apart(self) -> bool:
         """Whether the groups hardly overlap along the factors, be that enough for `separated` or not."""
         r2, pvalue, crossing = map(self.evidence, ("factor_r2", "factor_pvalue", "crossing"))
-        return self.separated or (r2 > 2 / 3 and pvalue < 0.05 and crossing < 0.03)
+        return self.separated or bool(lie_apart(r2, pvalue, crossing))
 
     def hits(self, effect: str) -> Bools:
         """The hits of the `direct` or the `total` effect."""
