@@ -23,8 +23,8 @@ import ddecon
 from benchmarks.harness import DDECON, HERE, REFERENCE, best_of, command, measured, print_table
 from ddecon.io.store import write_matrix
 from ddecon.io.write import write_table
-from ddecon.network.sembap import METHODS as PATHWAY_METHODS
 from ddecon.options.methods import ESTIMATORS, METHODS
+from ddecon.options.pathway_methods import METHODS as PATHWAY_METHODS
 from ddecon.simulate.pathway import random_dag
 from ddecon.workflow.run import session
 from ddecon.workflow.settings import Settings
@@ -133,7 +133,7 @@ def pathway():
     wide = few.data.to_numpy()
     yield timed(
         "sembap, cggm, 1,000 nodes and 250 samples",
-        partial(ddecon.sembap, few.data, few.dag, group="group"),
+        partial(ddecon.sembap, few.data, few.dag, method="cggm", group="group"),
         best_of(lambda: np.linalg.eigh(wide @ wide.T)),
     )
     write_matrix(y, "y.zarr")

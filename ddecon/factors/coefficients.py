@@ -41,7 +41,7 @@ class Factors:
             scores = scores @ solution.directions
         sd = scores.std(axis=0, ddof=1)
         loadings = regression.coef[:, columns:] @ (np.linalg.inv(solution.directions).T * sd)
-        loadings[~np.isin(cohort.status, (Status.OK, Status.LOW_COUNT))] = np.nan
+        loadings[~np.isin(cohort.status, (Status.OK, Status.LOW_COUNT)) | (regression.df < 1)] = np.nan
         return cls((scores - scores.mean(axis=0)) / sd, loadings)
 
 

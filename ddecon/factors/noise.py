@@ -74,6 +74,13 @@ class Noise:
     """The pilot's own, as orthonormal vectors in the model's residual space."""
     share: float = 1.0
     """The mean share of a feature's residual variance that they leave."""
+    strengths: Floats | None = None
+    """Each factor's variance over that of the noise, once it is known."""
+
+    @property
+    def imputer(self) -> SampleModel:
+        """The model that predicts missing values."""
+        return self.model if self.strengths is None else self.model.imputing(self.factors, self.strengths)
 
 
 def pilot_candidates(y: xr.DataArray) -> Ints:
@@ -137,7 +144,7 @@ def _alternated(pilot: Pilot, design: Floats, noise: Noise, rows: Floats, *, wei
     for step in range(_MOST_STEPS if weighted or grouped or incomplete else 0):
         model, full = noise.model, noise.model.extended(noise.factors)
         if incomplete or step:
-            rows = pilot.standardised(model, full)
+            rows = pilot.standardised(model, noise.imputer)
         scores = rows @ noise.factors
         left = rows - np.dot(scores, noise.factors.T)
         variances = np.vecdot(left, left).clip(min=1e-12) / (pilot.df - scores.shape[1]).clip(min=1e-9)
@@ -152,10 +159,10 @@ def _alternated(pilot: Pilot, design: Floats, noise: Noise, rows: Floats, *, wei
         if updated is model and (step > 1 or not incomplete):
             break
         updated = updated.spanning(design)[0]
+        share = float(variances.clip(max=2).mean())
+        strengths = np.mean(scores**2, axis=0) / share
         factors = model.unwhiten(scores.T @ rows)
-        noise = Noise(
-            updated, np.linalg.qr(updated.project(updated.whiten(factors).T))[0], variances.clip(max=2).mean()
-        )
+        noise = Noise(updated, np.linalg.qr(updated.project(updated.whiten(factors).T))[0], share, strengths)
         if step and _change(model, updated) < np.sqrt(0.5 / len(rows)):
             break
     return noise

@@ -75,6 +75,8 @@ class Problem:
     controls: Bools | None = None
     pilot: Pilot | None = None
     noise: Noise | None = None
+    unweighted: Cohort | None = None
+    """The cohort under equal sample weights, where the samples are independent."""
     _largest: Regression | None = None
 
     @cached_property
@@ -126,9 +128,13 @@ class Problem:
         if self._largest and known >= n_factors and not cohort.baseline.missing.any():
             return self._largest.restricted(columns, np.eye(known, n_factors))
         vectors = self.leading(self.decomposition, n_factors)
-        for _ in range(_IMPUTATIONS if cohort.many_missing else 0):
-            imputed = cohort.decompose(self.decomposition.residuals.weight, imputer=cohort.model.extended(vectors))
-            vectors = self.leading(imputed, n_factors)
+        if cohort.many_missing:
+            values = self.decomposition.known[:n_factors]
+            noise = max(self.squares.sum() - values.sum(), 1e-9 * values[0]) / (cohort.model.df - n_factors)
+            for _ in range(_IMPUTATIONS):
+                imputer = cohort.model.imputing(vectors, values / noise)
+                imputed = cohort.decompose(self.decomposition.residuals.weight, imputer=imputer)
+                vectors, values = self.leading(imputed, n_factors), imputed.known
         with stage("projection"):
             self._largest = cohort.regress(vectors)
         return self._largest

@@ -178,8 +178,16 @@ def _factor_arrays(fitted: Fitted) -> dict[str, Any]:
         "loadings": fitted.factors.loadings,
         "sample_weight": cohort.model.root_weights**2,
         "design": cohort.design.matrix.to_numpy(),
-        "coefficients": design_coefficients(cohort, regression, fitted.factors),
+        "coefficients": _coefficients(fitted),
     }
+
+
+def _coefficients(fitted: Fitted) -> Floats | None:
+    """With no factors they are those of ordinary least squares, so that `adjust` equals limma's removeBatchEffect."""
+    unweighted = fitted.problem.unweighted
+    if unweighted and not fitted.solution.n_factors:
+        return design_coefficients(unweighted, unweighted.baseline, fitted.factors)
+    return design_coefficients(fitted.problem.cohort, fitted.solution.regression, fitted.factors)
 
 
 def _spectrum_arrays(count: Count, n_factors: int) -> dict[str, Any]:

@@ -89,7 +89,7 @@ def open_problem(y: xr.DataArray, options: ModelOptions, n_factors: int | None =
         log.warning(f"Left out {len(empty)} sample{'s' * (len(empty) > 1)} with no values: {listed(empty)}.")
         return open_problem(take_samples(cohort.y, cohort.y.indexes["sample"].drop(empty)), options, n_factors)
     _check_features(cohort, n_factors)
-    pilot, noise = Pilot.of(cohort, ranked), None
+    pilot, noise, unweighted = Pilot.of(cohort, ranked), None, None if cohort.design.random else cohort
     with stage("sample model"):
         check_groupings(pilot, cohort.model, groupings)
         if weighted and not options.independent:
@@ -102,7 +102,9 @@ def open_problem(y: xr.DataArray, options: ModelOptions, n_factors: int | None =
         moderated = method.moderated or (method.moderated_counts and cohort.is_counts)
     robust_errors = method.weighted and moderated if options.robust_errors is None else options.robust_errors
     count_weights = weights in ("both", "observations") and cohort.is_counts and "library_size" in cohort.y.coords
-    return Problem(cohort, method.standardised, moderated, robust_errors, count_weights, controls, pilot, noise)
+    return Problem(
+        cohort, method.standardised, moderated, robust_errors, count_weights, controls, pilot, noise, unweighted
+    )
 
 
 def _first_model(design: Design) -> SampleModel:
@@ -155,7 +157,7 @@ def _with_noise(cohort: Cohort, noise: Noise, *, gram: bool) -> Cohort:
     design = cohort.design.rotated(model.basis, model.basis.T @ model.whiten(cohort.design.basis.T).T)
     cohort_after = replace(cohort, design=design, model=model)
     if imputes:
-        return replace(cohort_after, wanted=Wanted(), imputer=model.extended(noise.factors))
+        return replace(cohort_after, wanted=Wanted(), imputer=noise.imputer)
     variances = model.root_weights**-2 * cohort.model.room
     if cohort.design.random or variances.sum() ** 2 / (variances @ variances) < _PRECISE_DF:
         return replace(cohort_after, wanted=replace(cohort.wanted, features=None, gram=gram))

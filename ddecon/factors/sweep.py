@@ -111,5 +111,5 @@ def _swept(problem: Problem, options: SweepOptions) -> xr.Dataset:
         "effect": ("n_factors", chosen),
         "overlap": (("n_factors", "other"), np.divide(both, either, out=np.ones_like(both), where=either > 0)),
     }
-    attrs = {"method": options.method, "alpha": options.alpha}
+    attrs = {"method": options.method, "alpha": options.alpha, "transform": problem.cohort.y.attrs["transform"]}
     return xr.Dataset(variables, {"n_factors": numbers, "other": numbers}, attrs)

@@ -31,6 +31,8 @@ class RowModel(NamedTuple):
     """Σv by group."""
     group_sums: Floats
     """Σv × design, by group."""
+    ridge: Floats
+    """By column: the precision of a prior on its coefficient, which is zero but for imputation."""
 
 
 class RowFits(NamedTuple):
@@ -142,7 +144,7 @@ def _fill(block: Floats, rows: Ints, model: RowModel, fits: RowFits) -> None:
             fits.df[i] = -1
             continue
         _downdated_moments(model, work, missing)
-        fits.df[i] = fits.observed[i] - _solve(model, work, fits.pivots[i])
+        fits.df[i] = max(0, fits.observed[i] - _solve(model, work, fits.pivots[i]))
         for sample in work.missing[:missing]:
             group = model.groups[sample]
             group_residual = work.group_totals[group] - _dot(work.group_sums[group], work.coef)
@@ -163,7 +165,7 @@ def _fit(values: Floats, weights: Floats, model: RowModel, contrasts: Floats, pr
             missing, _ = _load(row, model.weights, work)
             _downdated_moments(model, work, missing)
         fits.observed[i] = len(row) - missing
-        fits.df[i] = fits.observed[i] - _solve(model, work, fits.pivots[i])
+        fits.df[i] = max(0, fits.observed[i] - _solve(model, work, fits.pivots[i]))
         _whitened_residuals(model, work, row)
         fits.rss[i] = _dot(row, row)
         for term in range(len(contrasts)):
@@ -235,7 +237,7 @@ def _downdated_moments(model: RowModel, work: _Work, missing: int) -> None:
     _products(work.vectors[:missing], work.lower)
     for a in range(columns):
         for b in range(a + 1):
-            work.lower[a, b] = (a == b) - work.lower[a, b]
+            work.lower[a, b] = (a == b) * (1 + model.ridge[a]) - work.lower[a, b]
 
 
 @jit

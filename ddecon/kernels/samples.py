@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 #: Below this share of a row's sum of squares, a difference of sums has lost too many digits.
 _CANCELLED = 1e-5
+#: The prior of imputed loadings has this many times their variance. A narrower one would shrink the factor scores of
+#: a sample with many missing values.
+_PRIOR_WIDTH = 8
 _CACHED_VALUES = 1 << 17
 
 
@@ -34,6 +37,8 @@ class SampleModel:
     """Samples × columns: what is regressed out, whitened and orthonormal. The first is the intercept."""
     weights: Floats | None = None
     """None if they are equal."""
+    ridge: Floats | None = None
+    """By column, for a model that only imputes: the precision of a prior on its coefficient, for unit noise."""
 
     @property
     def samples(self) -> int:
@@ -86,6 +91,14 @@ class SampleModel:
     def extended(self, vectors: Floats) -> Self:
         """The model that also regresses out some orthonormal vectors from the space of its residuals."""
         return replace(self, basis=np.hstack([self.basis, vectors]))
+
+    def imputing(self, factors: Floats, strengths: Floats) -> Self:
+        """The model that predicts missing values from some factors too, each with this variance over the noise's.
+
+        Their coefficients are shrunk by a normal prior, since a feature with few values can fit them wildly.
+        """
+        ridge = np.append(np.zeros(self.basis.shape[1]), 1 / (_PRIOR_WIDTH * np.maximum(strengths - 1, 0.1)))
+        return replace(self.extended(factors), ridge=ridge)
 
     def mean_only(self) -> "SampleModel":
         """The model that regresses out nothing but the intercept."""
@@ -188,8 +201,9 @@ class SampleModel:
         weights, count = self.root_weights**2, int(groups.max()) + 1
         sums = np.array(sum_by_group(transposed, weights, groups, count).T, order="C")
         design = np.array(transposed.T, order="C")
+        ridge = np.zeros(design.shape[1]) if self.ridge is None else self.ridge.astype(float)
         totals = np.bincount(groups, weights).astype(float)
-        return RowModel(design, transposed, weights, groups, group_precision, totals, sums)
+        return RowModel(design, transposed, weights, groups, group_precision, totals, sums, ridge)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.linalg import subspace_angles
 
 import ddecon
 from ddecon.prepare import design
@@ -241,3 +242,11 @@ def test_strong_batches_are_not_duplicates_and_a_copy_is():
     y[:, 1] = y[:, 0].to_numpy()
     with pytest.raises(ddecon.InputError, match="'s01' and 's02'"):
         ddecon.fit(y, "x")
+
+
+def test_features_with_few_values_do_not_take_over_the_factors():
+    y, random = ddecon.simulate_cohort(40, 1500, factors=3, affected=0.8), np.random.default_rng(0)
+    sparse = y.where(random.random(y.shape) < np.where(np.arange(1500) % 3, 1, 0.16)[:, None])
+    fit, complete = ddecon.fit(sparse, "x"), ddecon.fit(y, "x")
+    assert fit.sizes["factor"] == 3
+    assert subspace_angles(fit["factors"], complete["factors"]).max() < 0.15
