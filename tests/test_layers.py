@@ -62,6 +62,8 @@ def test_imports_flow_down():
     ("code", "unwanted"),
     [
         ("import ddecon.cli.app", {"numpy", "dask", "rich"}),
+        ("import ddecon.workflow.apply", {"formulaic", "ddecon.factors.fit", "ddecon.report.fit"}),
+        ("import ddecon.io.export", {"formulaic", "ddecon.io.inputs"}),
         (
             "import ddecon; ddecon.fit(ddecon.simulate_cohort(), 'x', n_factors=2)",
             {"distributed", "numba", "matplotlib", "scipy.stats", "networkx"},

@@ -40,12 +40,12 @@ def sweep(data: Matrices, options: SweepOptions, reading: ReadOptions, settings:
     Example:
       ddecon sweep expr.tsv.gz --samples samples.csv --primary disease --largest 30 --out sweep
     """
-    from ddecon.workflow.analysis import open_analysis
+    from ddecon.workflow.analysis import open_analysis, what_run_read
     from ddecon.workflow.fit import run_sweep
 
     with open_analysis("sweep", settings, data, reading, options) as (run, y):
         text = run_sweep(run, y, options)
-    echo(text)
+    echo(f"{what_run_read(run)}\n\n{text}\nResults are in {settings.out}.")
 
 
 @unreported
@@ -61,12 +61,14 @@ def adjust(
       ddecon adjust new.tsv.gz --fit results --blind --tsv --out new
     """
     from ddecon.io.store import open_result
-    from ddecon.workflow.analysis import open_analysis
-    from ddecon.workflow.fit import run_adjust, what_run_read
+    from ddecon.workflow.analysis import open_analysis, what_run_read
+    from ddecon.workflow.apply import run_adjust, what_was_removed
 
     with open_analysis("adjust", settings, data, reading, options, fit=fit) as (run, y):
-        clean = run_adjust(run, y, open_result(fit), options)
-    echo(f"{what_run_read(run)}\nWrote {clean.shape[0]:,} features × {clean.shape[1]:,} samples to {settings.out}.")
+        result = open_result(fit)
+        clean = run_adjust(run, y, result, options)
+    echo(f"{what_run_read(run)}\n{what_was_removed(result, options)}")
+    echo(f"Wrote {clean.shape[0]:,} features × {clean.shape[1]:,} samples to {settings.out}.")
 
 
 @unreported
@@ -78,9 +80,11 @@ def score(data: Matrices, fit: Fitted, options: ScoreOptions, reading: ReadOptio
       ddecon score new.tsv.gz --fit results --out scores
     """
     from ddecon.io.store import open_result
-    from ddecon.workflow.analysis import open_analysis
-    from ddecon.workflow.fit import run_score, what_run_read
+    from ddecon.report.words import counted
+    from ddecon.workflow.analysis import open_analysis, what_run_read
+    from ddecon.workflow.apply import run_score
 
     with open_analysis("score", settings, data, reading, options, fit=fit) as (run, y):
         scores = run_score(run, y, open_result(fit), options)
-    echo(f"{what_run_read(run)}\nWrote {scores.shape[1]} factors for {scores.shape[0]:,} samples to {settings.out}.")
+    written = f"{counted(scores.shape[1], 'factor')} for {counted(scores.shape[0], 'sample')}"
+    echo(f"{what_run_read(run)}\nWrote {written} to {settings.out}.")

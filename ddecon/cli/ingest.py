@@ -27,10 +27,18 @@ def ingest(
       ddecon ingest chr*.bed.gz cohort.zarr --samples covariates.txt --dtype float32
       ddecon ingest cells.h5ad s3://bucket/cells.zarr --layer counts
     """
-    from ddecon.io.ingest import ingest as ingested
-    from ddecon.io.read import read
-    from ddecon.report.inputs import in_words, what_was_read
+    from ddecon.io.ingest import ingested
+    from ddecon.report.inputs import in_words
 
-    features, count = ingested(matrices, store, **vars(options))
-    echo("\n".join(in_words(what_was_read(read(store)))))
-    echo(f"Wrote {store}: {features:,} features × {count:,} samples.")
+    written = ingested(matrices, store, options)
+    # Opening the store for `what_was_read` would import dask.array, which takes a fifth of a small run.
+    read = {
+        "features": len(written.features),
+        "first_features": list(map(str, written.features[:3].to_pylist())),
+        "samples": len(written.samples),
+        "first_samples": list(map(str, written.samples[:3])),
+        "transform": written.transform,
+        "levels": {},
+    }
+    echo("\n".join(in_words(read)))
+    echo(f"Wrote {store}: {read['features']:,} features × {read['samples']:,} samples.")

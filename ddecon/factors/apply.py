@@ -12,11 +12,10 @@ from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.blas import blas_threads, single_threaded_task
 from ddecon.engine.blocks import BlockResult, Blocks, map_rows, take_columns
 from ddecon.errors import InputError, listed
-from ddecon.factors.frozen import FIT_AGAIN
+from ddecon.factors.frozen import FIT_AGAIN, as_fit
 from ddecon.factors.matching import Match
 from ddecon.factors.new_covariates import covariates_of
 from ddecon.factors.scores import estimated
-from ddecon.factors.tables import as_fit
 from ddecon.io.labels import oriented
 from ddecon.io.paths import Location
 from ddecon.kernels import batches
@@ -61,11 +60,11 @@ def adjust(y: xr.DataArray, fit: xr.Dataset | Location, options: AdjustOptions) 
     """
     match = Match.of(y, as_fit(fit), need_ids=not options.blind)
     model = match.model
-    removed = ~model.is_primary & ~model.is_kept_factor
-    for name in options.keep or ():
-        removed &= ~model.columns_of(name, "keep")
+    removed = model.removed(options.keep or ())
     with blas_threads(1):
         match = _cleanable(match, removed, options).on_scale(as_new=options.blind)
+        if not options.blind:
+            match.check_samples()
         if not model.complete and (removed & model.is_covariate).any():
             match = replace(match, model=model.completed(match.in_fit_order().data))
         if options.blind:
@@ -112,7 +111,8 @@ def score(y: xr.DataArray, fit: xr.Dataset | Location, options: ScoreOptions) ->
         )
     if match.features_lacking:
         log.warning(
-            f"The matrix lacks {match.features_lacking:,} of the fit's features. The scores rest on the others."
+            f"The matrix lacks {match.features_lacking:,} of the fit's features. The scores rest on the others, and "
+            "so differ from those that the whole matrix would give."
         )
     with blas_threads(1):
         match = match.on_scale(as_new=True)

@@ -1,6 +1,8 @@
 """A fit as a linear model that other matrices can be held against."""
 
+import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +14,17 @@ from numpy.typing import NDArray
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.blocks import BlockResult, Blocks
 from ddecon.errors import InputError, listed
+from ddecon.factors.stored import checked_fit
+from ddecon.io.paths import Location
+from ddecon.io.store import open_result
 from ddecon.prepare.matrix import sample_table
 
 FIT_AGAIN = "this fit was made by ddecon 0.1, which did not keep what that needs. Fit again"
+
+
+def as_fit(fit: xr.Dataset | Location) -> xr.Dataset:
+    """A fit as it is, or the one in an output folder."""
+    return checked_fit(open_result(fit) if isinstance(fit, str | os.PathLike) else fit)
 
 
 @dataclass(frozen=True)
@@ -72,7 +82,7 @@ class FrozenFit:
             is_primary=np.r_[primary, no_factor],
             is_kept_factor=np.r_[np.zeros(len(primary), bool), ~fit["removed"].to_numpy()],
             weight=np.where(np.isfinite(effects.sum(axis=1) + level), np.nan_to_num(fit["weight"].to_numpy()), 0),
-            sample_weight=fit["sample_weight"].to_numpy(),
+            sample_weight=_sample_weights(fit),
             sigma=_sigma(fit, values - means, primary),
             complete="coefficients" in fit.data_vars or bool(primary.all()),
         )
@@ -81,6 +91,13 @@ class FrozenFit:
     def is_factor(self) -> Bools:
         """Which regressors are hidden factors."""
         return ~(self.is_covariate | self.is_primary)
+
+    def removed(self, keep: Iterable[str]) -> Bools:
+        """The regressors that cleaning takes out: the covariates and the removed factors, but for those named."""
+        removed = ~self.is_primary & ~self.is_kept_factor
+        for name in keep:
+            removed &= ~self.columns_of(name, "keep")
+        return removed
 
     def for_rows(self, rows: Ints) -> "FrozenFit":
         """The model of a matrix whose features have these places in the fit, or -1 where they have none."""
@@ -187,6 +204,13 @@ def mentions(term: str, name: str) -> bool:
 def _term(column: str, covariates: pd.Index) -> str:
     """The term of a design column, such as `plate` for `plate[T.2]`."""
     return column if column in covariates else re.sub(r"\[.*?](?=:|$)", "", column)
+
+
+def _sample_weights(fit: xr.Dataset) -> Floats:
+    """The weights under which the fit found its coefficients. With no factors they are equal."""
+    if not fit.sizes["factor"] and not fit.attrs.get("random"):
+        return np.ones(fit.sizes["sample"])
+    return fit["sample_weight"].to_numpy()
 
 
 def _sigma(fit: xr.Dataset, regressors: Floats, primary: Bools) -> Floats:

@@ -33,6 +33,8 @@ _NEAR = 2
 _STEEPEST = 2.5
 #: With this many values, a scale that is three times as near to the fit's means as the expected one is taken.
 _ENOUGH_VALUES = 50
+#: It takes this many samples to tell that they are not the fit's own of those names.
+_ENOUGH_SAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -93,15 +95,17 @@ class Match:
 
     def on_scale(self, *, as_new: bool = False) -> "Match":
         """The matrix after the fit's transform. `as_new` takes every sample's library size from its own counts."""
-        transform = self.fit.attrs["transform"]
+        transform, zeros_missing = self.fit.attrs["transform"], self.fit.attrs.get("transform_zeros") == "missing"
         if transform == "rank-normal":
             match = self._ranked()
+        elif transform == "none" and zeros_missing:
+            match = replace(self, y=with_transform(self.y, transform, zeros_missing=True))
+            match._needs_transform()  # refuses another scale
         elif not self._needs_transform():
             match = replace(self, y=self.y.assign_attrs(transform=transform))
         elif transform == "logcpm":
             match = self._normalised(as_new)
         else:
-            zeros_missing = self.fit.attrs.get("transform_zeros") == "missing"
             match = replace(self, y=with_transform(self.y, transform, zeros_missing=zeros_missing))
         if match.positional:
             match._check_order()
@@ -213,6 +217,34 @@ class Match:
             slopes = np.sum(filled * centred, axis=0) / np.sum(centred**2)
             distances[~old & ((slopes > _STEEPEST) | (slopes < 1 / _STEEPEST))] = np.inf
         return distances
+
+    def check_samples(self) -> None:
+        """Refuse other samples under the fit's IDs, as where two cohorts both number theirs from S1.
+
+        The values, less the design's part, have a slope of 1 on the factors' part in the fit's own samples, and of 0
+        in any others. The matrix is refused where the slope is more than four standard errors below a half.
+        """
+        model, old = self.model, self.columns >= 0
+        if self.positional or not model.complete or not model.is_factor.any() or old.sum() < _ENOUGH_SAMPLES:
+            return
+        rows, values = self._probe()
+        effects, regressors = model.effects[rows], model.regressors[self.columns[old]]
+        sigma = np.where(model.sigma[rows] > 0, model.sigma[rows], np.nan)[:, None]
+        design_part = model.level[rows, None] + effects[:, ~model.is_factor] @ regressors[:, ~model.is_factor].T
+        factor_part = effects[:, model.is_factor] @ regressors[:, model.is_factor].T / sigma
+        rest = (values[:, old] - design_part) / sigma
+        known = np.isfinite(rest)
+        rest, factor_part = rest[known], factor_part[known]
+        squares = factor_part @ factor_part
+        if len(rows) < _ENOUGH_VALUES or not squares:
+            return
+        slope = rest @ factor_part / squares
+        if slope + 4 * np.std(rest - slope * factor_part) / np.sqrt(squares) < 0.5:
+            raise InputError(
+                f"The samples {listed(self.y.indexes['sample'][old], 3)} have IDs that are in the fit, and not the "
+                "values that were fitted. If they are other samples, give them other IDs or use --blind (blind=True). "
+                "If the matrix has been cleaned already, give the original."
+            )
 
     def _check_order(self) -> None:
         """Refuse a matrix without IDs whose values do not follow the fitted ones: their slope must be near 1."""

@@ -1,6 +1,5 @@
 """A fit's results for pandas and AnnData."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -8,17 +7,12 @@ import pandas as pd
 import xarray as xr
 
 from ddecon.errors import InputError, check_choice, listed
-from ddecon.factors.result import checked_fit, factors_table, results_table
+from ddecon.factors.frozen import as_fit
+from ddecon.factors.result import factors_table, results_table
 from ddecon.io.paths import Location
-from ddecon.io.store import open_result
 from ddecon.options.spec import whole_number
 
 _IN_VAR = ("beta", "se", "t", "pvalue", "padj", "ci_low", "ci_high", "delta_beta", "F", "F_pvalue", "F_padj", "status")
-
-
-def as_fit(fit: xr.Dataset | Location) -> xr.Dataset:
-    """A fit as it is, or the one in an output folder."""
-    return checked_fit(open_result(fit) if isinstance(fit, str | os.PathLike) else fit)
 
 
 def top_table(fit: xr.Dataset | Location, term: str | None = None, n: int | None = None) -> pd.DataFrame:

@@ -9,12 +9,9 @@ import xarray as xr
 
 from ddecon.errors import InputError, listed
 from ddecon.io.aside import new_file
-from ddecon.io.inputs import open_parts
 from ddecon.io.labels import axis_table, oriented
-from ddecon.io.options import Options
 from ddecon.io.paths import Location
 from ddecon.io.store import open_result
-from ddecon.io.stream import Stream
 from ddecon.io.text import read_rows
 from ddecon.io.write import write_table
 from ddecon.options.export import ExportOptions
@@ -42,6 +39,7 @@ def export(fit: xr.Dataset | Location, options: ExportOptions) -> pd.DataFrame:
     DataFrame
         For limma and edger, the design and the factors. For deseq2 and pydeseq2, the sample table and the factors.
         For tensorqtl and fastqtl, the covariates as rows. For plink and regenie, the covariates after FID and IID.
+        For weights, each sample's `weight`, its `block` of repeats, and the `correlation` within a block.
 
     Examples
     --------
@@ -50,7 +48,10 @@ def export(fit: xr.Dataset | Location, options: ExportOptions) -> pd.DataFrame:
     >>> list(ddecon.export(fit, "limma").columns)
     ['Intercept', 'x', 'SV1', 'SV2']
     """
-    table = _table(_removed_only(fit if isinstance(fit, xr.Dataset) else open_result(fit)), options)
+    result = fit if isinstance(fit, xr.Dataset) else open_result(fit)
+    if not {"factors", "design"} <= set(result.data_vars):
+        raise InputError("Only a result of `fit` can be exported, and this has no factors or no design.")
+    table = _table(result, options)
     if options.path is not None:
         inputs = [fit, options.like]
         with new_file(options.path, overwrite=options.overwrite, inputs=inputs, recognise=_is_export) as aside:
@@ -59,16 +60,16 @@ def export(fit: xr.Dataset | Location, options: ExportOptions) -> pd.DataFrame:
 
 
 def _table(fit: xr.Dataset, options: ExportOptions) -> pd.DataFrame:
-    if donor := fit.attrs.get("random"):
-        log.warning(
-            f"The fit has a random intercept for {donor!r}, which no export holds. Tell the other tool that those "
-            "samples are repeated, as with limma's duplicateCorrelation."
-        )
+    if options.tool != "weights":
+        _note_sample_model(fit, options.tool)
+        fit = _removed_only(fit)
     if options.tool in ("plink", "regenie"):
         covariates = _on_one_scale(_covariates(fit, primary=bool(options.primary)))
         return _with_family(covariates, _samples(fit), options.like)
     if options.like is not None:
         fit = _ordered(fit, options.like)
+    if options.tool == "weights":
+        return _sample_model(fit)
     if options.tool in ("limma", "edger"):
         return _with_plain_names(_with_factors(_frame(fit["design"]), fit))
     if options.tool in ("deseq2", "pydeseq2"):
@@ -83,10 +84,40 @@ def _table(fit: xr.Dataset, options: ExportOptions) -> pd.DataFrame:
     return _covariates(fit, primary=options.primary is not False).T.rename_axis(index="ID", columns=None)
 
 
+def _sample_model(fit: xr.Dataset) -> pd.DataFrame:
+    """The arguments `weights`, `block` and `correlation` of limma's lmFit."""
+    table = pd.DataFrame({"weight": 1.0, "block": np.arange(fit.sizes["sample"]) + 1, "correlation": 0.0}, _ids(fit))
+    if "sample_weight" in fit.data_vars:  # a fit of 0.1 has none
+        table["weight"] = fit["sample_weight"].to_numpy()
+    if donor := fit.attrs.get("random"):
+        table["block"] = pd.factorize(_samples(fit)[donor])[0] + 1
+        table["correlation"] = correlation = fit.attrs["intraclass_correlation"]
+        # limma's weights are of a sample's whole variance, and the fit's only of the part within its block.
+        table["weight"] = 1 / (correlation + (1 - correlation) / table["weight"])
+    return table
+
+
+def _note_sample_model(fit: xr.Dataset, tool: str) -> None:
+    """Say what the fit knows of its samples that no table of covariates can hold."""
+    lost, arguments = [], []
+    if "sample_weight" in fit.data_vars and np.ptp(fit["sample_weight"].to_numpy()) > 0:
+        lost.append("gives noisy samples less weight")
+        arguments.append("weights = w$weight")
+    if donor := fit.attrs.get("random"):
+        lost.append(f"takes samples with the same {donor!r} as repeats")
+        arguments.append("block = w$block, correlation = w$correlation[1]")
+    if not lost:
+        return
+    remedy = f"Export `--for weights` too, read that table as w, and give lmFit {', '.join(arguments)}."
+    if tool != "limma":
+        remedy = "An export `--for weights` has it, for a tool that takes it, as limma does."
+    if donor:
+        remedy += " Repeats that are taken as independent give false discoveries."
+    log.warning(f"The fit {' and '.join(lost)}, which this table cannot hold. {remedy}")
+
+
 def _removed_only(fit: xr.Dataset) -> xr.Dataset:
     """The fit without the factors that it takes as part of the response."""
-    if not {"factors", "design"} <= set(fit.data_vars):
-        raise InputError("Only a result of `fit` can be exported, and this has no factors or no design.")
     if "removed" not in fit["factor"].coords:  # a fit of 0.1 removes all
         return fit
     removed = fit["removed"].to_numpy()
@@ -99,7 +130,9 @@ def _removed_only(fit: xr.Dataset) -> xr.Dataset:
 
 
 def _is_export(text: str) -> bool:
-    """Whether a file starts as one of the layouts does, and has a factor or an intercept."""
+    """Whether a file starts as one of the layouts does, and has a factor or an intercept, or is the weights' table."""
+    if re.match(r"sample[\t,]weight[\t,]block[\t,]correlation\r?\n", text):
+        return True
     starts = re.match(r"(sample|ID|FID[\t,]IID)[\t,]", text)
     return bool(starts and re.search(r"(^|[\t,])(SV\d+|Intercept)($|[\t,])", text, re.MULTILINE))
 
@@ -166,6 +199,10 @@ def _covariates(fit: xr.Dataset, *, primary: bool) -> pd.DataFrame:
 
 
 def _ordered(fit: xr.Dataset, like: Location) -> xr.Dataset:
+    from ddecon.io.inputs import open_parts
+    from ddecon.io.options import Options
+    from ddecon.io.stream import Stream
+
     [(_, matrix)] = open_parts(like, Options())
     wanted = matrix.columns.index if isinstance(matrix, Stream) else _ids(matrix)
     order = _ids(fit).get_indexer(wanted)

@@ -1,5 +1,8 @@
 """Stream matrices of any supported format into a store."""
 
+from dataclasses import dataclass
+
+import pandas as pd
 import pyarrow as pa
 
 from ddecon.io.inputs import Matrices, expanded, feature_labels, make_options, matched_stream, open_parts
@@ -39,17 +42,32 @@ def ingest(matrix: Matrices, store: Location, given: IngestOptions) -> tuple[int
     >>> float(ddecon.read("cohort.zarr").loc["TP53", "s2"])
     8.25
     """
+    written = ingested(matrix, store, given)
+    return len(written.features), len(written.samples)
+
+
+@dataclass(frozen=True)
+class Written:
+    """The labels of a matrix that is now in a store."""
+
+    features: pa.ChunkedArray
+    samples: pd.Index
+    transform: str
+
+
+def ingested(matrix: Matrices, store: Location, given: IngestOptions) -> Written:
+    """`ingest`, with the IDs for a summary."""
     options = make_options(given)
     matrices = expanded(matrix)
     with new_store(store, MATRIX, overwrite=given.overwrite, inputs=[*matrices, given.samples]) as writer:
         return write_stream(matched_stream(open_parts(matrices, options), options, given.dtype), writer)
 
 
-def write_stream(stream: Stream, writer: StoreWriter) -> tuple[int, int]:
-    """Write a stream's values and labels, and return its shape."""
+def write_stream(stream: Stream, writer: StoreWriter) -> Written:
+    """Write a stream's values and labels."""
     pieces: list[pa.Table] = []
     attrs = {"transform": stream.transform} if stream.transform else {}
-    shape = writer.add_matrix(values_of(stream.blocks, pieces), attrs)
+    writer.add_matrix(values_of(stream.blocks, pieces), attrs)
     labels = feature_labels(pieces)
     writer.add("feature", ["feature"], labels.column(0))
     writer.add("sample", ["sample"], stream.columns.index.to_numpy())
@@ -59,4 +77,4 @@ def write_stream(stream: Stream, writer: StoreWriter) -> tuple[int, int]:
     for dim, name, values in covariates + annotations[1:]:
         taken.add(name := free_name(name, dim, taken))
         writer.add(name, [dim], values)
-    return shape
+    return Written(labels.column(0), stream.columns.index, stream.transform or "none")

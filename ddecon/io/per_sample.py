@@ -98,8 +98,9 @@ def _strand(tables: Sequence[Table], layout: Layout, options: Options) -> str:
         strand, reason = STRANDS[0], "differ in strand, which may be a batch effect"
     else:
         strand, reason = STRANDS[0], "are unstranded"
+    span = " to ".join(dict.fromkeys([f"{lowest:.0%}", f"{highest:.0%}"]))
     log.warning(
-        f"The libraries {reason}: {lowest:.0%} to {highest:.0%} of their assigned reads are on the first strand. So "
+        f"The libraries {reason}: {span} of their assigned reads are on the first strand. So "
         f"STAR's column {strand!r} is read; --values chooses among {listed(STRANDS)}."
     )
     return strand

@@ -138,7 +138,7 @@ def read_r_objects(path: Location) -> dict[str, RObject]:
     data = content.getvalue()
     try:
         top = RObject(_parse(data))
-    except (ValueError, IndexError, AssertionError, KeyError, TypeError, RuntimeError, ImportError) as error:
+    except (ValueError, LookupError, AssertionError, AttributeError, TypeError, RuntimeError, ImportError) as error:
         raise InputError(
             f"Cannot read {path}, which may be truncated, or hold an object that ddecon cannot parse. If R opens it, "
             "save the matrix alone with saveRDS()."

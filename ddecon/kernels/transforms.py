@@ -25,11 +25,17 @@ def by_tiles(block: Any, *by_feature: Any, transform: Callable[..., Floats], dty
     return values
 
 
+def without_zeros(values: Floats) -> Floats:
+    """Zeros as missing values."""
+    values[values == 0] = np.nan
+    return values
+
+
 def log2(values: Floats, zeros_missing: bool = False) -> Floats:
     """log₂(x + 1), with negative values taken as zero."""
     np.maximum(values, 0, out=values, where=values != -np.inf)
     if zeros_missing:
-        values[values == 0] = np.nan
+        without_zeros(values)
     values += 1
     return _logged(values)
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from ddecon.options.spec import Option, Options
 
-TOOLS = ("limma", "edger", "deseq2", "pydeseq2", "tensorqtl", "fastqtl", "plink", "regenie")
+TOOLS = ("limma", "edger", "deseq2", "pydeseq2", "tensorqtl", "fastqtl", "plink", "regenie", "weights")
 
 
 def _lower_case(name: str, value: Any) -> str:
@@ -18,7 +18,14 @@ class ExportOptions(Options):
     """Which table is made, and where it goes."""
 
     tool: Annotated[
-        str, Option("The tool that will read the table.", "TOOL", choices=TOOLS, check=_lower_case, flag="--for --to")
+        str,
+        Option(
+            "The tool that will read the table; weights gives the samples' weights and blocks, for limma's lmFit.",
+            "TOOL",
+            choices=TOOLS,
+            check=_lower_case,
+            flag="--for --to",
+        ),
     ]
     path: Annotated[
         str | PathLike[str] | None,

@@ -40,4 +40,13 @@ class MatrixOptions(SampleOptions):
             check=number(at_least=0),
         ),
     ] = MIN_COUNT
+    zeros: Annotated[
+        str,
+        Option(
+            "What a 0 means in intensities or their logarithms. With auto, log2 takes zeros as missing where they "
+            "lie far below all other values.",
+            "Z",
+            choices=("auto", "missing", "values"),
+        ),
+    ] = "auto"
     missing: Annotated[object, Option("The code for a missing covariate, such as -9.", "CODE")] = None

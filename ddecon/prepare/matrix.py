@@ -9,6 +9,7 @@ import xarray as xr
 from ddecon.engine.blocks import take_columns
 from ddecon.errors import InputError, listed
 from ddecon.io.labels import axis_table, oriented, relabelled, uncategorised
+from ddecon.options.matrix import MatrixOptions
 from ddecon.options.public import P, Public, Spec
 
 
@@ -25,8 +26,25 @@ class Analysis(Public[P, Spec]):
     )
 
     def first_argument(self, value: Any, options: Any) -> xr.DataArray:
-        """The matrix, with the sample table's columns."""
-        return as_labelled(value, options.samples)
+        """The matrix, with the sample table's columns, and with the option `zeros` as an attribute if it is set."""
+        y = as_labelled(_with_both_axes(value), options.samples)
+        if isinstance(options, MatrixOptions) and options.zeros != "auto":
+            return y.assign_attrs(zeros=options.zeros)
+        return y
+
+
+def _with_both_axes(y: Any) -> Any:
+    """One sample or one feature, as `y.sel(sample="S1")` or `frame["S1"]` gives it, as a matrix."""
+    if isinstance(y, pd.Series) and y.name is not None:
+        return y.to_frame()
+    if not isinstance(y, xr.DataArray) or y.ndim != 1:
+        return y
+    lost = {"feature", "sample"} - set(y.dims)
+    if len(lost) != 1 or not lost <= set(y.coords):
+        return y
+    [dim] = lost
+    scalars = {name: (dim, [value.item()]) for name, value in y.coords.items() if not value.ndim and name != dim}
+    return oriented(y.expand_dims(dim).assign_coords(scalars))
 
 
 def as_labelled(y: Any, samples: Any = None) -> xr.DataArray:

@@ -123,7 +123,7 @@ def zeros_are_missing(y: xr.DataArray, values: Floats) -> bool:
     if zeros:
         log.warning(
             f"{zeros:,} zeros ({zeros / y.size:.1%} of the values) lie far below all other intensities, so they "
-            "are taken as missing values."
+            "are taken as missing values; --zeros values keeps them."
         )
     return True
 

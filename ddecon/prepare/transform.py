@@ -34,12 +34,17 @@ def transformed(
     `auto` takes whole-number counts to `logcpm`, refuses other unlogged values, and leaves the rest alone. A
     matrix that has had a transform is not given a second, except that any may be rank-normalised. `logcpm` adds the
     coordinates `library_size`, `reference_count` and `low_count`; see `libraries.low_counts` for its two options.
+    `attrs["zeros"]` is the option of that name.
     """
     check_choice("transform", transform, TRANSFORMS)
     y = as_matrix(y)
-    done = y.attrs.get("transform")
+    done, zeros = y.attrs.get("transform"), y.attrs.get("zeros", "auto")
+    if zeros != "auto":
+        y = _unmarked(y, "zeros")
     if done in TRANSFORMS[2:] and not scale.could_follow(done, scale.probe(y)):
-        y, done = _unmarked(y), None
+        y, done = _unmarked(y, "transform"), None
+    if zeros == "missing" and not (done in TRANSFORMS[2:] and y.attrs.get("transform_zeros") == "missing"):
+        return _without_zeros(y, transform)
     if done in TRANSFORMS[1:] and transform in ("auto", "none", done):
         if transform in TRANSFORMS[2:]:
             log.warning(f"The matrix has already had the {done} transform, so it is not applied again.")
@@ -58,7 +63,7 @@ def transformed(
         if transform == "log2":
             if (values < 0).any():
                 log.warning("Negative values are taken as 0 by the log2 transform, which is log2(x + 1).")
-            return with_transform(y, "log2", zeros_missing=scale.zeros_are_missing(y, values))
+            return with_transform(y, "log2", zeros_missing=zeros == "auto" and scale.zeros_are_missing(y, values))
     if transform != "logcpm":
         return with_transform(y, transform)
     libraries = Libraries.of(y)
@@ -67,8 +72,21 @@ def transformed(
     return as_logcpm(y, ~np.isnan(libraries.reference), libraries.sizes, libraries.mean_size)
 
 
+def _without_zeros(y: xr.DataArray, transform: str) -> xr.DataArray:
+    """The transformed matrix, where the user says that zeros are missing values."""
+    if (done := y.attrs.get("transform")) in TRANSFORMS[2:]:
+        raise InputError(f"The matrix has already had the {done} transform. With --zeros missing, give the original.")
+    if transform == "auto":
+        transform = scale.detect(scale.probe(with_transform(y, "none", zeros_missing=True)))
+    if transform not in ("none", "log2"):
+        raise InputError(f"--zeros missing goes with --transform log2 or none, and the transform is {transform}.")
+    return with_transform(y, transform, zeros_missing=True)
+
+
 def with_transform(y: xr.DataArray, transform: str, *, zeros_missing: bool = False) -> xr.DataArray:
     """Apply a transform other than `logcpm`, without a look at the values."""
+    if transform == "none" and zeros_missing:
+        return _mapped(y, transforms.without_zeros).assign_attrs(transform="none", transform_zeros="missing")
     if transform == "none":
         return y.assign_attrs(transform="none")
     if transform == "log2":
@@ -90,8 +108,8 @@ def _mapped(y: xr.DataArray, kernel: Callable[..., Floats], *by_feature: Any) ->
     return y.copy(deep=False, data=values)
 
 
-def _unmarked(y: xr.DataArray) -> xr.DataArray:
-    """The matrix without the attributes of a transform that has since been undone."""
+def _unmarked(y: xr.DataArray, prefix: str) -> xr.DataArray:
+    """The matrix without the attributes that start so."""
     y = y.copy(deep=False)
-    y.attrs = {name: value for name, value in y.attrs.items() if not str(name).startswith("transform")}
+    y.attrs = {name: value for name, value in y.attrs.items() if not str(name).startswith(prefix)}
     return y

@@ -1,14 +1,17 @@
-"""The start of every command that analyses a matrix."""
+"""What every command that analyses a matrix shares: how it starts, and how it writes a table."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pandas as pd
 import xarray as xr
 
 from ddecon.io.inputs import expanded
 from ddecon.io.read import read
+from ddecon.io.write import write_parquet, write_table
 from ddecon.options.read import ReadOptions
 from ddecon.options.spec import Options
+from ddecon.report.inputs import in_words
 from ddecon.workflow.run import Run, open_run
 from ddecon.workflow.settings import Settings
 
@@ -40,3 +43,14 @@ def reading_record(reading: ReadOptions) -> dict[str, object]:
     """The reading options that were given and that bear on the results. Their files are among the inputs."""
     skipped = {"scratch", *reading.files()}
     return {name: value for name, value in reading.recorded().items() if value is not None and name not in skipped}
+
+
+def what_run_read(run: Run) -> str:
+    """The matrix of a run in words, so that a misread file shows at once."""
+    return "\n".join(in_words(run.record["results"]))
+
+
+def write_twins(run: Run, table: pd.DataFrame, name: str) -> None:
+    """A TSV for people, in which no spreadsheet finds a formula, and a Parquet file that holds the IDs exactly."""
+    write_table(table, run.path(f"{name}.tsv"))
+    write_parquet(table, run.path(f"{name}.parquet"))

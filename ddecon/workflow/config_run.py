@@ -16,8 +16,9 @@ from ddecon.options.read import ReadOptions
 from ddecon.options.spec import Options
 from ddecon.report.fit.summary import summary
 from ddecon.workflow.analysis import data_files, reading_record
+from ddecon.workflow.apply import run_adjust
 from ddecon.workflow.config import Config
-from ddecon.workflow.fit import run_adjust, run_fit
+from ddecon.workflow.fit import run_fit
 from ddecon.workflow.run import Run, open_run
 from ddecon.workflow.settings import Settings
 

@@ -90,9 +90,14 @@ def test_pca_without_a_sample_table():
 def test_adjust_score_and_sweep():
     invoke(f"fit {FILES} --primary x --no-report --out out")
     invoke("adjust matrix.tsv --fit out --out store")
+    cleaned = invoke("adjust matrix.tsv --fit out --tsv --keep SV2 --out text2")
     invoke("adjust matrix.tsv --fit out --tsv --out text")
-    invoke("score matrix.tsv --fit out --out scores")
-    invoke(f"sweep {FILES} --primary x --largest 3 --out sweep")
+    scored = invoke("score matrix.tsv --fit out --out scores")
+    swept = invoke(f"sweep {FILES} --primary x --largest 3 --out sweep")
+    for printed in (cleaned, scored, swept):
+        assert f"Read {len(Y):,} features ({Y['feature'].values[0]}, " in printed
+    assert "Removed: SV1. Left in: x and SV2." in cleaned
+    assert "x: the reference is 0" in swept
     fit = ddecon.fit(Y, "x")
     for clean in (ddecon.read("store/adjusted.zarr"), ddecon.read("text/adjusted.tsv")):
         assert_allclose(clean, ddecon.adjust(Y, fit))

@@ -206,3 +206,21 @@ def test_a_fit_of_the_first_release_cleans_its_own_matrix(transform):
     for other in y[:, 40:], y[:, :9]:
         with pytest.raises(InputError, match="Fit again"):
             ddecon.adjust(other, old)
+
+
+def test_one_sample_may_lack_its_axis():
+    fit, clean, scores = trained("logcpm")
+    for at in (3, 45):
+        one = INPUTS["logcpm"].isel(sample=at)
+        assert_allclose(ddecon.adjust(one, fit), clean[:, [at]])
+        assert_allclose(ddecon.score(one, fit), scores[[at]])
+        assert_allclose(ddecon.score(one.to_pandas().rename(one["sample"].item()), fit), scores[[at]])
+
+
+def test_other_samples_under_the_same_ids_are_refused():
+    fit, clean, _ = trained("none")
+    others = LOGS[:, 40:].assign_coords(sample=LOGS["sample"][:8].values)
+    for y in (others, clean[:, :40]):
+        with pytest.raises(InputError, match="not the values that were fitted"):
+            ddecon.adjust(y, fit)
+    assert_allclose(ddecon.adjust(others, fit, blind=True), ddecon.adjust(LOGS[:, 40:], fit, blind=True))

@@ -40,8 +40,11 @@ def test_with_no_factors_it_is_remove_batch_effect_or_combat(y, fit, need, tmp_p
     pd.DataFrame({name: y[name] for name in ("x", "age", "batch")}).to_csv(tmp_path / "s.tsv", sep="\t")
     subprocess.run([need("Rscript"), saved(tmp_path, IN_R, "clean.R"), tmp_path], check=True, capture_output=True)
     removed, combat = np.fromfile(tmp_path / "out.bin").reshape(2, 48, 400)
-    assert_allclose(ddecon.adjust(y, fit), removed.T, atol=1e-8)
-    assert_allclose(ddecon.adjust(y, fit, equalise="batch", keep="age"), combat.T, atol=1e-3)
+    weighted = ddecon.fit(y, "x", "C(batch) + age", n_factors=0)
+    assert weighted["sample_weight"].std() > 0.1
+    for result in (fit, weighted):
+        assert_allclose(ddecon.adjust(y, result), removed.T, atol=1e-8)
+        assert_allclose(ddecon.adjust(y, result, equalise="batch", keep="age"), combat.T, atol=1e-3)
 
 
 def test_equalised_batches_have_like_variances_in_any_order_and_chunks(y, fit):

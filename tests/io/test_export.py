@@ -154,3 +154,33 @@ def test_an_export_replaces_only_an_export(y, result, tmp_path):
         with pytest.raises(InputError):
             export(result, "tensorqtl", matrix, like=like, overwrite=True)
     assert matrix.read_bytes() == before
+
+
+WEIGHTED = """
+paths <- commandArgs(TRUE)
+design <- as.matrix(read.delim(paths[2], row.names = 1))
+w <- read.delim(paths[3])
+y <- as.matrix(read.delim(paths[1], row.names = 1))
+write.csv(limma::lmFit(y, design, weights = w$weight, block = w$block, correlation = w$correlation[1])$coefficients)
+"""
+
+
+def test_limma_gets_the_weights_and_the_random_intercept(need, tmp_path, caplog):
+    rng, donor = np.random.default_rng(2), np.arange(60) // 3
+    noise = rng.normal(size=(300, 60)) * np.where(np.arange(60) % 7, 1, 3) + rng.normal(size=(300, 20))[:, donor]
+    y = matrix(300, 60).copy(data=noise).assign_coords(donor=("sample", donor), arm=("sample", donor % 2))
+    result = fit(y, "arm", "(1|donor)", n_factors=0)
+    write_table(y.to_pandas(), tmp_path / "y.tsv")
+    export(result, "limma", tmp_path / "design.tsv")
+    assert "weights = w$weight, block = w$block" in caplog.text
+    for _ in range(2):
+        weights = export(result, "weights", tmp_path / "w.tsv", overwrite=True)
+    assert weights["block"].tolist() == list(donor + 1)
+    files = [tmp_path / name for name in ("y.tsv", "design.tsv", "w.tsv")]
+    done = subprocess.run(
+        [need("Rscript"), saved(tmp_path, WEIGHTED, "fit.R"), *files], capture_output=True, check=True
+    )
+    beta = result["beta"][:, 0].to_numpy()
+    in_limma = pd.read_csv(io.BytesIO(done.stdout))["arm"]
+    ordinary = y[:, donor % 2 == 1].mean("sample") - y[:, donor % 2 == 0].mean("sample")
+    assert np.std(in_limma - beta) < np.std(ordinary.to_numpy() - beta) / 2

@@ -10,6 +10,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+import ddecon
 from ddecon import InputError, fit, read
 from ddecon.prepare.libraries import Libraries
 from ddecon.prepare.matrix import sample_table
@@ -50,7 +51,7 @@ def test_pasilla_agrees_with_edger_and_limma_trend(shared, need, tmp_path):
     np.testing.assert_allclose(transformed(y)[varying], theirs.iloc[varying, :7], atol=2e-3)
 
     y["treated"] = y["sample"].str.startswith("treated").astype(int)
-    ours = fit(y, "treated", n_factors=0).squeeze("term")[["beta", "t", "status"]].to_pandas()
+    ours = fit(y, "treated", n_factors=0, weights="none").squeeze("term")[["beta", "t", "status"]].to_pandas()
     assert ours["beta"].corr(theirs["beta"]) > 0.9999
     assert ours["t"].corr(theirs["t"]) > 0.99
     assert ((ours["status"] == "ok") == theirs["t"].notna()).mean() > 0.95
@@ -233,6 +234,22 @@ def test_zeros_far_below_all_intensities_are_missing(caplog):
     np.testing.assert_array_equal(found.isnull(), zero)
     assert f"{zero.sum():,} zeros" in caplog.text
     assert not transformed((2 ** logs()).where(~zero, 0), "log2").isnull().any()
+
+
+def test_the_user_can_say_what_zeros_mean():
+    zero = np.random.default_rng(0).random((500, 30)) < 0.1
+    y = logs().assign_coords(x=("sample", np.arange(30) % 2))
+    options = {"method": "none", "transform": "log2"}
+    kept = ddecon.fit((2 ** (y + 15)).where(~zero, 0), "x", zeros="values", **options)
+    assert (kept["n"] == 30).all()
+    for values, transform in ((2**y, "log2"), (y + 20, "auto")):
+        with_zeros = values.where(~zero, 0)
+        fit = ddecon.fit(with_zeros, "x", zeros="missing", method="none", transform=transform)
+        expected = ddecon.fit(values.where(~zero), "x", method="none", transform=transform)
+        np.testing.assert_allclose(fit["beta"], expected["beta"])
+        np.testing.assert_array_equal(ddecon.adjust(with_zeros, fit).isnull(), zero)
+    with pytest.raises(InputError, match="goes with --transform log2 or none"):
+        ddecon.fit(np.round(2**y), "x", zeros="missing", transform="logcpm")
 
 
 @pytest.mark.parametrize("doublings", [9, 14, 20])
