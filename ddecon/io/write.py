@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 # What a spreadsheet would run. Signed numbers, strands ("-;-") and genotypes ("+/-") are not among it.
 _FORMULA = r"^\s*(?:[=@].|[-+].*(?:[(|!=]|[A-Za-z]\$?\d+\s*[-+*/&]))"
 _BATCH_CELLS = 250_000
-_PARQUET_CELLS = 8_000_000
+_PARQUET_CELLS = 3_000_000
 
 
 @contextmanager

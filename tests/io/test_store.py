@@ -199,6 +199,8 @@ def test_results_keep_their_variables_and_names(y, tmp_path):
     plain = xr.open_zarr(tmp_path / "fit.zarr")
     assert plain["status"].values[1] == "constant"
     np.testing.assert_array_equal(plain["cube"], result["cube"])
+    with using(memory=1000), pytest.raises(InputError, match="in the calling process"):
+        open_result(tmp_path)
     with pytest.raises(InputError, match="not a matrix"):
         read(tmp_path / "fit.zarr")
     with pytest.raises(InputError, match="not a result"):

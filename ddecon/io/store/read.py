@@ -1,5 +1,6 @@
 """Open a store that ddecon wrote."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import xarray as xr
 import zarr
 from zarr.abc.store import Store
 
+from ddecon.engine.plan import check_result
+from ddecon.engine.resources import driver_memory
 from ddecon.engine.source import as_dask
 from ddecon.errors import InputError
 from ddecon.io.chunks import MATRIX, StoredMatrix, read_array, zarr_store
@@ -47,6 +50,9 @@ def open_result(path: Location) -> xr.Dataset:
         raise InputError(f"{path} is not a result as ddecon wrote it. Give the output folder of `ddecon fit`.")
     store = zarr_store(path)
     attrs, arrays = _metadata(store)
+    # Eight bytes a value, and a quarter more for the copies that its users make.
+    size = 10 * sum(math.prod(array.shape) for array in arrays.values())
+    check_result(f"The result {path}", size, driver_memory())
     coordinates = attrs["coordinates"].split()
     # Zarr lists arrays by name. Stores from 0.1 have no `ddecon_variables`, and list them in the order written.
     order = attrs.get("ddecon_variables", "").split() or root["consolidated_metadata"]["metadata"]
