@@ -25,7 +25,7 @@ def fading(samples, features, dtype, **settings):
 
 def beside_gram(samples, features, dtype, repeats, **settings):
     y, results = fading(samples, features, dtype, **settings), []
-    ddecon.fit(y[:3000, :600], "x")  # loads the libraries
+    ddecon.fit(y[:3000, ::3], "x")  # loads the libraries
     values = y.to_numpy()
     floor = best_of(lambda: values.T @ values, repeats)
     seconds = best_of(lambda: results.append(ddecon.fit(y, "x").sizes["factor"]), repeats)
@@ -79,7 +79,7 @@ def second():
 def serial(features=850_000):
     """The CPU time outside the task graphs. The matrix is in memory, so that reading adds nothing to the tasks'."""
     y, in_tasks, call = fading(2000, features, "float32"), [], tasks._call
-    ddecon.fit(y[:3000, :600], "x")
+    ddecon.fit(y[:3000, ::3], "x")
 
     def timed_call(*arguments):
         start = time.thread_time()

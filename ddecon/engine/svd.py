@@ -22,7 +22,7 @@ _TOLERANCE = {8: 1e-9, 4: 1e-4}
 #: Passes that the randomized solver gives to a spectrum and, for a fair comparison, to each of its nulls.
 COUNT_PASSES = 4
 MOST_PASSES = 40
-_SMALL = 400
+_SMALL, _REDUCED = 400, 1500
 
 
 class Decomposition:
@@ -44,7 +44,10 @@ class Decomposition:
 
     def values(self, count: int) -> Floats:
         """The leading eigenvalues. The randomized solver underestimates those in the noise, as for the nulls."""
-        if self.solver == "gram" and self.residuals.model.samples > _SMALL:
+        samples = self.residuals.model.samples
+        # Where so many are wanted that the whole matrix is reduced, the vectors come with them at little more.
+        reduced = samples <= _REDUCED and count > samples // 25
+        if self.solver == "gram" and samples > _SMALL and not reduced:
             # Eigenvalues in the noise are slow to converge, and a count needs few of their digits.
             if len(self._values) < count:
                 self._values = leading_values(self._gram_matrix().astype(np.float32), count).astype(float)

@@ -109,9 +109,9 @@ def _permutation(problem: Problem) -> Count:
 
 
 def _beyond_weight_errors(problem: Problem, shares: Floats, n_factors: int) -> int:
-    """Leave out the components that the error of the sample weights could raise, which widens the noise's spectrum."""
+    """Leave out the components that unequal noise could raise, since the pilot tells it only so well."""
     cohort = problem.cohort
-    if cohort.model.weights is None or problem.pilot is None:
+    if problem.noise is None or problem.pilot is None:
         return n_factors
     df, features = cohort.model.df, cohort.usable.sum()
     weight_variance = 3 * (1 / len(problem.pilot.values) - 1 / features)

@@ -192,7 +192,9 @@ def _differ(log_variances: Floats, noise: Noise, features: float) -> bool:
     room = noise.model.extended(noise.factors).room
     centred = log_variances - np.average(log_variances, weights=room)
     squares = (centred * room) ** 2 * features / 2
-    return bool(squares.mean() > 1 + _EVIDENCE * np.sqrt(2 / len(room)) or squares.max() > _EVIDENCE**2)
+    # Below a mean of 2, the error of the weights would exceed the differences that they correct.
+    least_mean = max(2, 1 + _EVIDENCE * np.sqrt(2 / len(room)))
+    return bool(squares.mean() > least_mean or squares.max() > _EVIDENCE**2 * max(1, squares.mean()))
 
 
 def _with_ratio(model: RandomIntercept, left: Floats, full: SampleModel) -> RandomIntercept:

@@ -25,7 +25,7 @@ FEWEST_NULLS = _ALLOWED + 1
 #: A component is safe once a further null would reach it with less than this probability.
 _SAFE = 1e-4
 #: The features that calibrate a large matrix's nulls, and their permutations.
-_CALIBRATING, _CALIBRATIONS = 400, 4
+_CALIBRATING, _CALIBRATIONS = 300, 4
 
 
 def count_by_permutation(decomposition: Decomposition, observed: Floats, total: float) -> tuple[int, Floats]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.blocks import BlockResult, Blocks
-from ddecon.kernels import products
 from ddecon.kernels.samples import SampleModel, tiles
 from ddecon.prepare.screen import Status, screen
 
@@ -89,24 +88,21 @@ def survey_block(
 ) -> BlockResult:
     """The sum has the missing values by sample in its first row, and any Gram matrix below."""
     missing, parts = np.zeros(model.samples), []
-    residuals, filled = np.empty((len(block) if wanted.gram else 0, model.samples), block.dtype), 0
+    residuals = np.empty(block.shape if wanted.gram else (len(block), 0), block.dtype)
     for rows in tiles(*block.shape):
-        absent, found = model.regress(block[rows], tested)
+        absent, found = model.regress(block[rows], tested, residuals[rows] if wanted.gram else None)
         missing += absent
         parts.append(found)
-        if wanted.gram:
-            sums = (found["mean"], found["variation"], found["rss"])
-            usable = screen(*sums, found["n"], found["df"], block.dtype, low_count[rows]) == Status.OK
-            weight = feature_weights(found["rss"] / found["df"].clip(min=1), usable, wanted.standardised)
-            own = products.residuals(
-                block[rows], model, model, block.dtype, weight=weight, incomplete=found["n"] < model.samples
-            )
-            residuals[filled : filled + len(own)] = own
-            filled += len(own)
-    total = np.empty((1 + model.samples * wanted.gram, model.samples))
+        sums = (found["mean"], found["variation"], found["rss"])
+        usable = screen(*sums, found["n"], found["df"], block.dtype, low_count[rows]) == Status.OK
+        weight = feature_weights(found["rss"] / found["df"].clip(min=1), usable, wanted.standardised)
+        residuals[rows] *= np.sqrt(weight).astype(block.dtype)[:, None]
+    if low_count.any():
+        residuals = residuals[~low_count]
+    total = np.empty((1 + residuals.shape[1], model.samples))
     total[0] = missing
     if wanted.gram:
-        total[1:] = residuals[:filled].T @ residuals[:filled]
+        total[1:] = residuals.T @ residuals
     by_feature = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return total, {**by_feature, "picked": block[pick]}
 

@@ -38,9 +38,10 @@ def nested_groupings(design: Design, table: pd.DataFrame) -> list[Grouping]:
     primary = design.matrix.to_numpy()[:, -design.primary :]
     declared = design.random or design.absorbed
     found = []
-    for name, column in table.drop(columns=design.coding.table.columns).items():
-        if column.dtype.kind == "f" and np.any(column > np.floor(column)):
-            continue
+    unused = table.drop(columns=design.coding.table.columns)
+    numbers = unused.select_dtypes("floating")
+    measurements = numbers.columns[(numbers > np.floor(numbers)).any()]
+    for name, column in unused.drop(columns=measurements).items():
         codes, levels = pd.factorize(column)
         # A sample with no label is a set of its own.
         codes = np.where(codes < 0, len(levels) + np.cumsum(codes < 0) - 1, codes)

@@ -77,8 +77,8 @@ def refit(block: Floats, refits: list[Refit], *, wanted: Bools, incomplete: Bool
 
 
 def _shared_fits(rows: Floats, spec: Refit) -> Estimates:
-    """For complete rows. A ratio needs no more digits than the values have."""
-    whitened = spec.model.whiten(rows.astype(np.float64, copy=False) if spec.reweighted else rows)
+    """For complete rows, in the precision of their values."""
+    whitened = spec.model.whiten(rows)
     basis = spec.model.basis.astype(whitened.dtype, copy=False)
     coef = whitened @ basis
     residuals = np.dot(coef, basis.T)

@@ -120,12 +120,13 @@ class SampleModel:
         """Whitened columns less their parts in what is regressed out."""
         return project_out(vectors, self.basis.astype(vectors.dtype, copy=False))
 
-    def regress(self, block: Floats, tested: int) -> tuple[Ints, dict[str, NDArray[Any]]]:
+    def regress(self, block: Floats, tested: int, out: Floats | None = None) -> tuple[Ints, dict[str, NDArray[Any]]]:
         """Regress each row on its observed samples, in float64.
 
         Returns the number of missing values in each sample, and by row: `coef`, `rss`, `n` (observed samples), `df`
         (residual; -1 where the row holds an infinite value), `mean`, `variation` (the sum of squares about the mean)
         and `information` on the last `tested` columns (1 for a complete row, 0 if one of them is not estimable).
+        `out` gets the whitened residuals.
         """
         n = np.full(len(block), self.samples, np.int32)
         df = np.full(len(block), self.df, np.int32)
@@ -160,6 +161,8 @@ class SampleModel:
         inexact = np.flatnonzero(rss < _CANCELLED * squares)
         residuals = whitened[inexact] - coef[inexact] @ self.basis.T
         rss[inexact] = np.vecdot(residuals, residuals)
+        if out is not None:
+            np.subtract(whitened, np.dot(coef, self.basis.T), out=out, casting="same_kind")
         coef += np.outer(origin, self._intercept)
         by_row = {"coef": coef, "rss": rss, "n": n, "df": df, "mean": mean + origin, "variation": variation}
         return missing, {**by_row, "information": information}
