@@ -58,7 +58,8 @@ def adjust(y: xr.DataArray, fit: xr.Dataset | Location, options: AdjustOptions) 
     >>> ddecon.adjust(y[:50, :3], fit).shape
     (50, 3)
     """
-    match = Match.of(y, as_fit(fit), need_ids=not options.blind)
+    fit = as_fit(fit)
+    match = Match.of(y, fit, need_ids=not options.blind)
     model = match.model
     removed = model.removed(options.keep or ())
     with blas_threads(1):
@@ -73,7 +74,10 @@ def adjust(y: xr.DataArray, fit: xr.Dataset | Location, options: AdjustOptions) 
             values = _equalised(match, removed, options.equalise)
         else:
             values = _without(match, removed, _regressors(match, removed, blind=options.blind))
-    return oriented(match.y.copy(deep=False, data=values), y.dims)
+    clean = match.y.copy(deep=False, data=values)
+    if fit.attrs["transform"] in ("log2", "logcpm"):
+        clean = clean.assign_attrs(transform_ceiling=float(fit["mean"].max()))
+    return oriented(clean, y.dims)
 
 
 @Analysis(ScoreOptions)
@@ -117,6 +121,8 @@ def score(y: xr.DataArray, fit: xr.Dataset | Location, options: ScoreOptions) ->
     with blas_threads(1):
         match = match.on_scale(as_new=True)
         scores = estimated(match.y.data, match.model, np.ones(len(match.model.terms), bool))
+    if (failed := np.isnan(scores).any(axis=1)).any():
+        log.warning(f"Too few values to be scored, and so all missing: {listed(match.y.indexes['sample'][failed])}.")
     coords = {"sample": match.y.indexes["sample"], "factor": fit.indexes["factor"]}
     return xr.DataArray(scores[:, match.model.is_factor], coords, ("sample", "factor"), "factors")
 

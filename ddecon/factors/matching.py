@@ -17,7 +17,6 @@ from ddecon.errors import InputError, listed
 from ddecon.factors.frozen import FIT_AGAIN, FrozenFit
 from ddecon.io.labels import relabelled
 from ddecon.kernels import transforms
-from ddecon.options.matrix import TRANSFORMS
 from ddecon.prepare import scale
 from ddecon.prepare.libraries import Libraries
 from ddecon.prepare.matrix import as_matrix, take_samples
@@ -57,7 +56,7 @@ class Match:
     @classmethod
     def of(cls, y: xr.DataArray, fit: xr.Dataset, *, need_ids: bool = True) -> "Match":
         """Match by ID. Unless `need_ids`, samples without IDs that cannot be the fit's are new."""
-        y = _turned(y, fit)
+        y = turned(y, fit)
         matrix, model = as_matrix(y), FrozenFit.of(fit)
         rows = _rows(matrix.indexes["feature"], fit.indexes["feature"], labelled="feature" in y.indexes)
         columns = _places(matrix.indexes["sample"], fit.indexes["sample"])
@@ -156,7 +155,7 @@ class Match:
         """
         transform, mark = self.fit.attrs["transform"], self.y.attrs.get("transform", "none")
         rows, values = self._probe()
-        marked = mark in TRANSFORMS[2:] and scale.could_follow(mark, values[np.isfinite(values).any(axis=1)])
+        marked = scale.marked_transform(self.y, values[np.isfinite(values).any(axis=1)])
         if marked and transform not in ("none", mark):
             raise InputError(f"The matrix has had the {mark} transform, and the fit is on the {transform} scale.")
         expected = bool(transform != "none" and mark != transform)
@@ -257,7 +256,7 @@ class Match:
             raise _without_ids("sample or feature")
 
 
-def _turned(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
+def turned(y: xr.DataArray, fit: xr.Dataset) -> xr.DataArray:
     """The matrix with its axes' names exchanged, if only its "samples" are among the fit's features."""
     if not {"feature", "sample"} <= y.indexes.keys() or y.indexes["feature"].equals(fit.indexes["feature"]):
         return y

@@ -8,6 +8,7 @@ import xarray as xr
 from ddecon.arrays import Floats, Ints
 from ddecon.engine.blocks import BlockResult, Blocks, take_rows
 from ddecon.errors import InputError
+from ddecon.options.matrix import TRANSFORMS
 
 log = logging.getLogger(__name__)
 
@@ -98,14 +99,23 @@ def look_logged(values: Floats) -> bool:
     return bool(len(values) and 1 < np.nanmax(values) < _LARGEST_LOG and not are_whole(values))
 
 
-def could_follow(transform: str, values: Floats) -> bool:
-    """Whether a transform could have given these values. xarray keeps attributes through arithmetic that undoes it."""
+def marked_transform(y: xr.DataArray, values: Floats) -> str | None:
+    """The transform in a matrix's attributes, if it could have given these rows of it.
+
+    xarray keeps attributes through arithmetic that undoes a transform. `transform_ceiling`, which a cleaned matrix
+    has, is the highest mean of any feature on the transform's scale.
+    """
+    transform = y.attrs.get("transform")
+    if transform not in TRANSFORMS[2:]:
+        return None
     if not len(values):
-        return True
+        return str(transform)
     low, high = np.nanmin(values, axis=1), np.nanmax(values, axis=1)
-    if transform == "logit" and len(values) > 1 and np.mean((low >= 0) & (high <= 1)) > 0.95:
-        return False
-    return bool(np.mean(high > _LARGEST_LOG) < 0.02)
+    are_proportions = transform == "logit" and len(values) > 1 and np.mean((low >= 0) & (high <= 1)) > 0.95
+    above_ceiling = np.nanmean(values, axis=1) > y.attrs.get("transform_ceiling", np.inf) + 1
+    if are_proportions or np.mean(high > _LARGEST_LOG) >= 0.02 or above_ceiling.mean() > 0.1:
+        return None
+    return str(transform)
 
 
 def zeros_are_missing(y: xr.DataArray, values: Floats) -> bool:

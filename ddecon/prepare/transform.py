@@ -41,7 +41,7 @@ def transformed(
     done, zeros = y.attrs.get("transform"), y.attrs.get("zeros", "auto")
     if zeros != "auto":
         y = _unmarked(y, "zeros")
-    if done in TRANSFORMS[2:] and not scale.could_follow(done, scale.probe(y)):
+    if done in TRANSFORMS[2:] and not scale.marked_transform(y, scale.probe(y)):
         y, done = _unmarked(y, "transform"), None
     if zeros == "missing" and not (done in TRANSFORMS[2:] and y.attrs.get("transform_zeros") == "missing"):
         return _without_zeros(y, transform)

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def make_report(result: Any, y: xr.DataArray | None = None) -> "Report":
+def make_report(result: Any, y: Any = None) -> "Report":
     """The report that the commands write as report.html.
 
     Parameters
     ----------
-    result
+    result : Dataset, DataFrame or a pathway's result
         What `fit`, `sembap`, `sem`, `scan` or `open_result` returned.
-    y : xarray.DataArray, optional
+    y : DataArray, DataFrame, AnnData or path, optional
         For a fit, its matrix. The samples' components, outliers and hits against the count need it.
 
     Returns

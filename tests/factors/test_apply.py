@@ -224,3 +224,20 @@ def test_other_samples_under_the_same_ids_are_refused():
         with pytest.raises(InputError, match="not the values that were fitted"):
             ddecon.adjust(y, fit)
     assert_allclose(ddecon.adjust(others, fit, blind=True), ddecon.adjust(LOGS[:, 40:], fit, blind=True))
+
+
+def test_a_cleaned_matrix_is_logged_again_only_if_its_logarithm_was_undone():
+    small = 2 ** (Y / 8 + 3)
+    fit = ddecon.fit(small, "x", n_factors=1, transform="log2")
+    clean = ddecon.adjust(small, fit)
+    assert (2**clean).max() < 45
+    for y in (clean, clean[:5, :20], 2**clean - 1):
+        again = ddecon.fit(y, method="pca", n_factors=1, transform="log2")
+        assert_allclose(again["mean"], clean[: len(y), : y.shape[1]].mean("sample"))
+
+
+def test_a_sample_with_no_values_gets_no_scores_and_a_note(caplog):
+    y = Y.copy()
+    y[:, 2] = np.nan
+    assert ddecon.score(y, FIT).isnull().any("factor").values.nonzero()[0].tolist() == [2]
+    assert f"Too few values to be scored, and so all missing: '{Y['sample'].values[2]}'" in caplog.text

@@ -178,3 +178,26 @@ def test_what_was_read_names_a_lone_reference():
     assert in_words(what_was_read(y, {"site": "typo"}))[1] == (
         "site: the reference is typo (1 sample), against 7 other levels."
     )
+
+
+def test_donors_that_the_factors_stand_for_are_named():
+    donor = np.arange(SAMPLES) // 4
+    y = planted(np.zeros(SAMPLES), donor=donor) + np.random.default_rng(3).normal(size=(FEATURES, 15))[:, donor]
+    assert "adding (1|donor) to --adjust" in summary(ddecon.fit(y, "group"))
+    assert "of the factors follow" not in summary(ddecon.fit(y, "group", "(1|donor)"))
+
+
+def test_a_feature_that_was_not_tested_is_no_top_feature():
+    fit = ddecon.fit(planted(batch(50)), "group", n_factors=1)
+    assert describe_factors(fit)["top_features"].item().startswith("g799")
+    fit["status"][-1] = "infinite"
+    assert "g799" not in describe_factors(fit)["top_features"].item()
+
+
+def test_a_report_takes_a_data_frame_in_either_orientation():
+    y = planted(batch(50))
+    fit = ddecon.fit(y, "group", n_factors=1)
+    expected = ddecon.plot.samples(fit, y).collections[0].get_offsets()
+    for frame in (y.to_pandas(), y.to_pandas().T):
+        np.testing.assert_allclose(ddecon.plot.samples(fit, frame).collections[0].get_offsets(), expected)
+    assert str(ddecon.make_report(fit, y.to_pandas().T)) == str(ddecon.make_report(fit, y))

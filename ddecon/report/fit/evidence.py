@@ -9,9 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from ddecon.errors import InputError
+from ddecon.factors.matching import turned
 from ddecon.factors.stored import checked_fit
 from ddecon.kernels.multitest import ALPHA
 from ddecon.options.methods import METHODS
+from ddecon.prepare.matrix import as_labelled
 from ddecon.report.fit.confounders import Confounder, confounder
 from ddecon.report.fit.covariates import Associations, associations, named_in
 from ddecon.report.fit.effects import joint_effect
@@ -33,6 +35,8 @@ class Evidence:
 
     def __post_init__(self) -> None:
         self.fit = checked_fit(self.fit)
+        if self.y is not None:
+            self.y = turned(as_labelled(self.y), self.fit)
 
     @cached_property
     def terms(self) -> list[TermTests]:

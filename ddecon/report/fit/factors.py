@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ddecon.report.fit.confounders import is_technical
+from ddecon.report.fit.covariates import known_covariates, named_in
 from ddecon.report.fit.evidence import Evidence
 from ddecon.report.fit.terms import TermTests, feature_names
 from ddecon.report.words import counted, decimals, joined, percent, shortened
@@ -13,6 +14,8 @@ _TOP_FEATURES, _TRACKED = 5, 3
 _LEAST_R2 = 0.1
 #: A factor that carries this share of the total effect is worth naming.
 _CARRIES = 0.1
+#: A column that this many factors follow is worth declaring; with this many levels, as a random intercept.
+_FOLLOWERS, _MANY_LEVELS = 3, 10
 
 
 def factor_table(evidence: Evidence) -> pd.DataFrame:
@@ -32,6 +35,7 @@ def top_features(evidence: Evidence, factor: str, count: int = _TOP_FEATURES) ->
     """The features that weigh most in a factor, each with the sign of its loading."""
     loadings = evidence.fit["loadings"].sel(factor=factor).to_numpy()
     weighted = pd.Series(np.abs(loadings) * np.sqrt(evidence.fit["weight"].to_numpy()))
+    weighted = weighted[evidence.fit["status"].to_numpy() == "ok"]
     rows = weighted.nlargest(count).dropna().index.to_numpy()
     names = feature_names(evidence.fit, rows)
     return [f"{name} ({'+' if loading > 0 else '−'})" for name, loading in zip(names, loadings[rows], strict=True)]
@@ -62,11 +66,34 @@ def described(evidence: Evidence, factor: str) -> str:
         correlation, mediated = (float(own[name].sel(term=term.name)) for name in ("correlation", "mediated"))
         parts.append(f"correlation {decimals(correlation)} with {term.label}")
         if term.hits("total").any() and np.isfinite(mediated):
-            parts.append(f"carries {percent(mediated)} of the total effect")
+            parts.append(_share_of_effect(evidence, mediated))
     if tracked(evidence, factor):
         parts.append(f"tracks {joined(tracked(evidence, factor))}")
     parts.append(f"top features {', '.join(shortened(name, 32) for name in top_features(evidence, factor, 3))}")
     return f"{factor} ({'removed' if own['removed'] else 'kept'}): {'; '.join(parts)}."
+
+
+def _share_of_effect(evidence: Evidence, mediated: float) -> str:
+    """The share is of the effect without factors, which is the total effect unless that adjusts for some."""
+    effect = "the effect without the factors" if evidence.fit["in_total"].any() else "the total effect"
+    verb = "offsets" if round(mediated, 2) < 0 else "carries"
+    return f"{verb} {percent(abs(mediated))} of {effect}"
+
+
+def undeclared(evidence: Evidence) -> list[str]:
+    """Said where several factors stand for the levels of one column, such as the donors of a longitudinal study."""
+    found = evidence.associations
+    followers = ((found.r2 > 0.5) & (found.padj < 0.05)).sum(axis=1).drop(evidence.primary, errors="ignore")
+    followers = followers.drop(named_in(evidence.fit, "adjust"), errors="ignore")
+    if not len(followers) or followers.max() < _FOLLOWERS:
+        return []
+    name = followers.idxmax()
+    many_levels = known_covariates(evidence.fit)[name].nunique() >= _MANY_LEVELS
+    term = f"(1|{name})" if many_levels and "random" not in evidence.fit.attrs else f"C({name})"
+    return [
+        f"{followers.max()} of the factors follow {name}. Unless it is a result of the variable, adding {term} to "
+        "--adjust is more exact, and needs fewer factors."
+    ]
 
 
 def carriers(evidence: Evidence, term: TermTests) -> pd.Series:

@@ -31,7 +31,7 @@ def details(evidence: Evidence) -> list[list[str]]:
     described = [factors.described(evidence, name) for name in factors.leading(evidence, _DESCRIBED_FACTORS)]
     return [
         [*read, run, *_sample_model(evidence)],
-        [factors.overview(evidence), *described, *factors.how_to_keep(evidence)],
+        [factors.overview(evidence), *described, *factors.undeclared(evidence), *factors.how_to_keep(evidence)],
     ]
 
 

@@ -5,6 +5,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from ddecon.factors.frozen import as_fit
+from ddecon.io.paths import Location
 from ddecon.report.fit.attention import attention
 from ddecon.report.fit.covariates import references
 from ddecon.report.fit.effects import hit_counts
@@ -37,13 +39,13 @@ def headline(fit: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def describe_factors(fit: xr.Dataset) -> pd.DataFrame:
+def describe_factors(fit: xr.Dataset | Location) -> pd.DataFrame:
     """Say what each hidden factor of a fit is.
 
     Parameters
     ----------
-    fit : xarray.Dataset
-        The result of `ddecon.fit`.
+    fit : Dataset or path
+        The result of `ddecon.fit`, or the output folder of `ddecon fit`.
 
     Returns
     -------
@@ -59,4 +61,4 @@ def describe_factors(fit: xr.Dataset) -> pd.DataFrame:
     >>> ddecon.describe_factors(fit)["tracks"].str[:2].to_dict()
     {'SV1': 'z1', 'SV2': 'z2'}
     """
-    return factor_table(Evidence(fit))
+    return factor_table(Evidence(as_fit(fit)))
