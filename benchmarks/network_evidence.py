@@ -9,10 +9,11 @@ import ddecon
 from benchmarks.harness import REFERENCE, print_table
 from ddecon.io.graphs import read_graph
 from ddecon.io.text import read_list
-from ddecon.network.sembap import METHODS
+from ddecon.options.pathway_methods import METHODS
 from ddecon.prepare.transform import transformed
 from ddecon.simulate.pathway import simulate_pathway
 
+PAPER = [method for method in METHODS if method != "joint"]
 DATA = REFERENCE / "data"
 GRAPHS = {32: DATA / "als/graph.tsv", 190: DATA / "graphs/als_190.tsv"}
 
@@ -58,7 +59,7 @@ def brca():
     graph = read_graph(DATA / "brca/graph.tsv")
     graph.remove_nodes_from(read_list(DATA / "brca/transcription_factors.txt"))
     for group in None, "tumour":
-        for method in METHODS if group else ("none", *METHODS):
+        for method in PAPER if group else ("none", *PAPER):
             data, dag = y, graph
             if method != "none":
                 count = 3 if method in ("pc", "pcss") else None

@@ -159,7 +159,10 @@ def tumour_scan(draws):
         for genes, pathways in ("KEGG", graphs), ("random", filled):
             table = ddecon.scan(y, pathways, "tumour", adjust=adjust)
             row = {"adjust": adjust or "", "genes": genes, "tested": table["pvalue"].count()}
-            row |= {name: round(below(table, name), 3) for name in ("pvalue", "pvalue_relative", "pvalue_fit")}
+            row |= {
+                name: round(below(table, name), 3)
+                for name in ("pvalue", "pvalue_relative", "pvalue_fit", "pvalue_edges")
+            }
             ranks = np.flatnonzero(table["pathway"] == "Cell cycle") + 1
             yield row | {"cell cycle's rank": ranks[0] if len(ranks) else "", "first": table["pathway"][0]}
 

@@ -51,14 +51,18 @@ def node_tests(
 
 
 @jit
-def srmr(correlation: Floats, chosen: Ints, parents: Lists) -> float:
-    """The DAG's SRMR. The implied matrix is built row by row, and nodes with no parents keep their correlations."""
+def dag_fit(correlation: Floats, chosen: Ints, parents: Lists) -> tuple[float, float]:
+    """The DAG's SRMR, and the mean R² of the nodes that have parents.
+
+    The implied matrix is built row by row, and nodes with no parents keep their correlations.
+    """
     s = _among(correlation, chosen)
-    implied, misfit = s.copy(), 0.0
+    implied, misfit, explained, children = s.copy(), 0.0, 0.0, 0
     for i in range(len(s)):
         given = parents.items[parents.starts[i] : parents.starts[i + 1]]
         if len(given):
             beta, variance, _ = _regress(s, given, i)
+            explained, children = explained + 1 - variance, children + 1
             implied[i, :] = 0
             for k, parent in enumerate(given):
                 for t in range(i):
@@ -69,7 +73,7 @@ def srmr(correlation: Floats, chosen: Ints, parents: Lists) -> float:
             for t in range(i + 1):
                 implied[t, i] = implied[i, t]
                 misfit += (s[i, t] - implied[i, t]) ** 2
-    return float(np.sqrt(2 * misfit / (len(s) * (len(s) + 1))))
+    return float(np.sqrt(2 * misfit / (len(s) * (len(s) + 1)))), explained / max(children, 1)
 
 
 @jit

@@ -8,7 +8,8 @@
   features' χ², and VIF = 1 + (p − 1)·(mean r² among the nodes + among the others − twice that between the two).
 - **Direction** is Σwz / √(wᵀRw), with z the nodes' signed statistics given their parents and R their correlation. w is
   +1 for a node that on balance activates the pathway's outputs, by the signs of the edges, and −1 if it inhibits them.
-- **Fit.** The log of the SRMR is compared with that of random features placed on the same DAG, by a t test.
+- **Fit.** The log of the SRMR is compared with that of random features placed on the same DAG, by a t test. Unrelated
+  features fit any DAG, so the log of the nodes' mean R² is compared too: it says whether the edges explain more.
 """
 
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from ddecon.arrays import Bools, Floats, Ints
 from ddecon.engine.blocks import take_rows
 from ddecon.engine.context import stage
 from ddecon.kernels.dsep import Lists
-from ddecon.kernels.placement import node_tests, srmr
+from ddecon.kernels.placement import dag_fit, node_tests
 from ddecon.kernels.tails import log_chi2_tail
 from ddecon.network.covariates import Covariates, extended
 from ddecon.network.dag import Dag
@@ -91,7 +92,7 @@ class Moments:
         """For the group's effect on each, per column of the group."""
         columns = self.effects.shape[1]
         f = np.square(self.effects).sum(axis=1) * self.df / columns
-        return chi_squares(f, columns, np.array(self.df)) / columns
+        return np.asarray(chi_squares(f, columns, np.array(self.df)) / columns)
 
 
 def candidate_rows(y: xr.DataArray, seed: int) -> Ints:
@@ -130,7 +131,7 @@ def compare(dag: Dag, own: Moments, pool: Moments, draws: int, seed: int) -> dic
     tested = ~np.isnan(chi_square)
     if not tested.any():
         return {}
-    row: dict[str, Any] = {"srmr": srmr(own.correlation, order, parents)}
+    row: dict[str, Any] = dict(zip(("srmr", "r2"), dag_fit(own.correlation, order, parents), strict=True))
     if columns:
         correlation, df = correlation[np.ix_(tested, tested)], own.df - float(np.diff(parents.starts)[tested].mean())
         row["perturbed"] = int(np.sum(chi_square > chdtri(columns, _ALPHA)))
@@ -146,16 +147,26 @@ def compare(dag: Dag, own: Moments, pool: Moments, draws: int, seed: int) -> dic
     if columns:
         row |= _relative(own, pool, others)
     rng = np.random.default_rng([seed, nodes, len(dag.sources)])
-    misfits = np.array(
-        [srmr(pool.correlation, rng.choice(others, nodes, replace=False), parents) for _ in range(draws)]
+    drawn = np.array(
+        [dag_fit(pool.correlation, rng.choice(others, nodes, replace=False), parents) for _ in range(draws)]
     )
-    row |= {"srmr_random": float(misfits.mean()), "pvalue_fit": np.nan}
-    if misfits.min() > 1e-8 and len(others) >= 2 * nodes:  # a DAG that lacks no edge, or has none, fits anything
+    misfits, explained = drawn.T
+    row |= {"srmr_random": float(misfits.mean()), "r2_random": float(explained.mean())}
+    row |= {"pvalue_fit": np.nan, "pvalue_edges": np.nan}
+    if len(others) >= 2 * nodes:
         # The pathway differs from the pool's mean by more than a draw from the pool does.
         finite_pool = (len(others) + nodes) / (len(others) - nodes)
-        sd = np.log(misfits).std(ddof=1) * np.sqrt(finite_pool + 1 / draws)
-        row["pvalue_fit"] = float(stdtr(draws - 1, (np.log(max(row["srmr"], 1e-8)) - np.log(misfits).mean()) / sd))
+        if misfits.min() > 1e-8:  # a DAG that lacks no edge, or has none, fits anything
+            row["pvalue_fit"] = _upper_tail(-np.log(max(row["srmr"], 1e-8)), -np.log(misfits), finite_pool)
+        if explained.min() > 0 and np.ptp(explained) > 1e-8:
+            row["pvalue_edges"] = _upper_tail(np.log(max(row["r2"], 1e-12)), np.log(explained), finite_pool)
     return row
+
+
+def _upper_tail(value: float, draws: Floats, inflation: float) -> float:
+    """The chance that a further draw is as large, by Student's t."""
+    sd = draws.std(ddof=1) * np.sqrt(inflation + 1 / len(draws))
+    return float(stdtr(len(draws) - 1, (draws.mean() - value) / sd))
 
 
 def _relative(own: Moments, pool: Moments, others: Ints) -> dict[str, float]:

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import eigsh
 
 from ddecon.arrays import Bools, Floats, Ints
+from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import quietly, stage
 from ddecon.kernels.factor_paths import FactorPaths, Likelihood
 from ddecon.network.adjustment import Adjustment, Cleaned, check_factor_count
@@ -97,7 +98,8 @@ class _Search:
             if latest is None or not (latest.loadings.size or latest.pairs.size):
                 latest = self.likelihood.plain
             else:
-                latest = self.likelihood.maximise(latest)
+                with blas_threads(1):
+                    latest = self.likelihood.maximise(latest)
             return latest
 
         return self.data.maximise(step, _precision)
@@ -176,9 +178,9 @@ class _Search:
             added = np.sqrt(model.variances)[:, None] * directions[:, dense | (n_factors is not None)]
             if not added.size:
                 return best
-            model = likelihood.maximise(
-                replace(model, loadings=np.hstack([model.loadings, added])), _COUNTING_TOLERANCE
-            )
+            start = replace(model, loadings=np.hstack([model.loadings, added]))
+            with blas_threads(1):  # the products are too thin to gain from more
+                model = likelihood.maximise(start, _COUNTING_TOLERANCE)
             factors, before = model.loadings.shape[1], criterion
             criterion = likelihood.samples * model.loss + penalty * (factors * nodes - factors * (factors - 1) / 2)
             if (criterion >= before or _weakest_signal(model) < _WEAKEST) and n_factors is None:

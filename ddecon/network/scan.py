@@ -35,7 +35,8 @@ COLUMNS = [
     *("pathway", "nodes", "edges", "perturbed", "statistic", "pvalue", "padj"),
     *("statistic_random", "pvalue_relative", "padj_relative"),
     *("direction", "direction_z", "pvalue_direction", "padj_direction"),
-    *("srmr", "srmr_random", "pvalue_fit", "padj_fit", "status"),
+    *("srmr", "srmr_random", "pvalue_fit", "padj_fit"),
+    *("r2", "r2_random", "pvalue_edges", "padj_edges", "status"),
 ]
 #: How many of the best pathways keep their fitted model, for the report to draw.
 _TOP = 6
@@ -76,8 +77,9 @@ def scan(y: xr.DataArray, options: ScanOptions) -> pd.DataFrame:
     DataFrame
         A row for each `pathway`, best first, with the `nodes` and `edges` of its DAG. `pvalue` tests whether any node
         is shifted given its parents, and `pvalue_relative` whether its nodes are more shifted than the other
-        features. `direction` says if the shifts activate or inhibit it, by the signs of its edges. `pvalue_fit`
-        tests whether its `srmr` is below `srmr_random`. Each p-value has its `padj`, over the pathways.
+        features. `direction` says if the shifts activate or inhibit it, by the signs of its edges. `pvalue_fit` and
+        `pvalue_edges` test whether its `srmr` is lower, and its `r2` higher, than with random features in its place.
+        Each p-value has its `padj`, over the pathways.
 
     Examples
     --------
@@ -178,7 +180,7 @@ def _ranked(rows: list[dict[str, Any]], correction: str) -> pd.DataFrame:
         raise InputError(f"No pathway can be tested: {tally(faults)}.")
     if len(faults):
         log.warning(f"{len(faults):,} of {len(table):,} pathways lack some tests (see status): {tally(faults)}.")
-    for suffix in ("", "_relative", "_direction", "_fit"):
+    for suffix in ("", "_relative", "_direction", "_fit", "_edges"):
         table[f"padj{suffix}"] = adjust_pvalues(table[f"pvalue{suffix}"].to_numpy(float), correction)
     table["perturbed"] = table["perturbed"].fillna(0).astype(int)
     return table.sort_values(["pvalue_relative", "pvalue"], kind="stable", ignore_index=True)

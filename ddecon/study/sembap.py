@@ -95,7 +95,8 @@ def one_run(
 ) -> Rows:
     """Simulate one data set, and score the methods on it.
 
-    The paper's methods run as in the paper, with no group and its levels of `alpha`. `joint` runs with its defaults.
+    The paper's methods run as in the paper, with no group and its levels of `alpha`. `joint` runs with its defaults,
+    and like the fit with covariances only where the errors' covariance is valid.
     """
     key = [seed, run, DESIGNS.index(design), n, len(graphs[graph])]
     truth = simulate_pathway(graphs[graph], n, design, covariance=covariance, seed=key)
@@ -106,7 +107,7 @@ def one_run(
     covariates, tests = grouped.nodes.covariates, basis_tests(pathway, options).columns
     bowfree = pair_marks({end: tests[end][tests["padj"] < alpha] for end in "ab"}, len(truth.dag))
     rows = [{"method": "none", **_scores(fit_model(grouped, "BH"), truth.dag)}]
-    if "joint" in methods:
+    if covariance == "valid" and "joint" in methods:
         bap = adjust_pathway(grouped, defaults)
         ends = {end: pd.Index(pathway.dag.names).get_indexer(bap.confounded[end]) for end in "ab"}
         scores = _scores(fit_model(grouped.with_data(bap.data, covariates), "BH"), truth.dag)

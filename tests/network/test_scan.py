@@ -40,7 +40,9 @@ def test_a_row_agrees_with_sem(group):
     columns = 1 + (group == "stage")
     assert row.statistic == pytest.approx(stats.chi2.isf(marginal, columns).mean() / columns, rel=1e-3)
     pd.testing.assert_frame_equal(top_pathways(table)["own"].model.nodes, model.nodes)
-    assert row.pvalue_fit < 0.05
+    given = ddecon.sem(y, dag, adjust=f"batch + {group}").nodes
+    assert row.r2 == pytest.approx(given.r2[given.parents > 0].mean())
+    assert row.pvalue_edges < 1e-6
 
 
 def test_the_sum_of_correlated_tests_has_the_stated_tail():

@@ -18,7 +18,7 @@ def test_the_command_writes_means_and_figures(tmp_path, monkeypatch):
     words = "study sembap --small graph.txt --published paper.tsv --runs 2 --out out"
     assert CliRunner().invoke(app, words.split(), catch_exceptions=False).exit_code == 0
     runs, means = pd.read_table("out/runs.tsv"), pd.read_table("out/means.tsv")
-    assert len(runs) == 2 * len(means) == 2 * 2 * (10 + 11)
+    assert len(runs) == 2 * len(means) == 2 * 2 * (9 + 11)
     published = means.dropna(subset="f1_published")
     assert published[["covariance", "method"]].to_numpy().tolist() == [["paper", "glpc"]]
     assert means.query("design == 'DAG' and method == 'none'").rmse.max() < 0.08
