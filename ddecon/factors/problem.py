@@ -36,7 +36,7 @@ class Solution:
     normal: bool = False
     """Whether statistics are referred to the normal distribution, and not to Student's."""
     robust: bool = False
-    """Whether features that respond cannot sway A. The errors are then widened to the spread of the null scores, and
+    """Whether features that respond cannot sway A. The errors are then widened to the SD of the null scores, and
     the total effect may adjust for the factors that A shows to be unrelated to the primary terms."""
     weight: Floats | None = None
     """Each feature's weight in the factors, where it is not that of `Problem.decomposition`."""

@@ -15,14 +15,12 @@ from ddecon.factors.effects import Effects, factor_names, mediated_shares, term_
 from ddecon.factors.inference import Tests
 from ddecon.factors.methylation import beta_differences
 from ddecon.factors.problem import Problem, Solution
-from ddecon.factors.stored import checked_fit
+from ddecon.factors.stored import checked_fit, without_names
 from ddecon.io.labels import free_name
 from ddecon.kernels.tails import confidence_limits
 from ddecon.prepare.matrix import feature_table
 from ddecon.prepare.screen import status_names
 from ddecon.prepare.transform import INTERNAL_COORDS
-
-__all__ = ["VARIABLES", "Fitted", "assemble", "checked_fit", "factors_table", "results_table"]
 
 #: Each of these is also there with the suffixes of `_EFFECTS`.
 _TESTS = {
@@ -120,12 +118,9 @@ def assemble(fitted: Fitted, attrs: dict[str, Any]) -> xr.Dataset:
         for name, (dims, meaning) in VARIABLES.items()
         if arrays.get(name) is not None
     }
-    taken = {*VARIABLES, *labels, "permutation"}
     carried = cohort.y.coords.to_dataset()
     carried = carried.drop_vars([name for name, values in carried.variables.items() if values.ndim != 1])
-    for name in taken.intersection(carried.coords):  # a covariate may well be called `status`
-        free = free_name(name, str(carried[name].dims[0]), {*taken, *carried.coords})
-        carried = carried.assign_coords({free: carried[name].assign_attrs(column=name).variable}).drop_vars(name)
+    carried = without_names(carried, {*VARIABLES, *labels, "permutation"})
     return FitResult(variables, carried.coords, attrs).assign_coords(labels)
 
 

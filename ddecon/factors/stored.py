@@ -19,6 +19,14 @@ def checked_fit(fit: object) -> xr.Dataset:
     return fit if isinstance(fit, FitResult) else FitResult.of(fit)
 
 
+def without_names(data: xr.Dataset, names: set[str]) -> xr.Dataset:
+    """Rename the coordinates that have one of these names. A covariate may well be called `status`."""
+    for name in names.intersection(data.coords):
+        free = free_name(name, str(data[name].dims[0]), {*names, *data.variables})
+        data = data.assign_coords({free: data[name].assign_attrs(column=name).variable}).drop_vars(name)
+    return data
+
+
 def _with_both_effects(fit: xr.Dataset) -> xr.Dataset:
     """A fit of 0.1 has the direct effect in its plain columns, and an unmoderated test without the factors."""
     by_term = ("feature", "term")
@@ -46,7 +54,5 @@ def _with_both_effects(fit: xr.Dataset) -> xr.Dataset:
         **dict.fromkeys(("in_direct", "removed"), ("factor", np.ones(factors, bool))),
         "in_total": ("factor", np.zeros(factors, bool)),
     }
-    for name in {*variables, *labels}.intersection(fit.coords):
-        free = free_name(name, str(fit[name].dims[0]), {*variables, *labels, *fit.variables})
-        fit = fit.assign_coords({free: fit[name].assign_attrs(column=name).variable}).drop_vars(name)
+    fit = without_names(fit, {*variables, *labels})
     return fit.assign(variables).assign_coords(labels).assign_attrs(effect="direct", joint_effect="direct")

@@ -24,8 +24,8 @@ def local_fdr(pvalues: Floats) -> Floats:
 def _density(z: Floats) -> Floats:
     """A Gaussian kernel estimate at the points themselves, with 1.5 times Silverman's bandwidth, on a grid."""
     quartiles = np.subtract(*np.quantile(z, [0.75, 0.25]))
-    spread = min(z.std(ddof=1), quartiles / 1.34) or z.std(ddof=1) or 1.0
-    bandwidth = 1.5 * 0.9 * spread * len(z) ** -0.2
+    scale = min(z.std(ddof=1), quartiles / 1.34) or z.std(ddof=1) or 1.0
+    bandwidth = 1.5 * 0.9 * scale * len(z) ** -0.2
     grid, step = np.linspace(z.min() - bandwidth, z.max() + bandwidth, _GRID, retstep=True)
     cell, part = np.divmod((z - grid[0]) / step, 1)
     left = cell.astype(int)

@@ -98,7 +98,7 @@ def _fit(moments: _Moments, ratio: Floats) -> _Fit:
     rss, rss_slope, rss_curvature = (
         (residual.mT @ matrix @ residual)[:, 0, 0] for matrix in (normal, slope, curvature)
     )
-    rss = rss.clip(min=1e-300)
+    rss = np.maximum(rss, _RIDGE * moments.products[:, -1, -1] + 1e-100)
     pull = (slope @ residual)[:, :-1]
     rss_curvature = rss_curvature - 2 * (pull.mT @ covariance @ pull)[:, 0, 0]
     change = covariance @ slope[:, :-1, :-1]
@@ -139,7 +139,8 @@ def _tests(fit: _Fit, interior: NDArray[Any], df: Ints, contrasts: Floats, prima
     covariance, slope = (contrasts @ matrix @ contrasts.T for matrix in (fit.covariance, fit.covariance_slope))
     beta = fit.coef @ contrasts.T
     # At λ = 0 the estimate of λ is taken as exact, as lmerTest does.
-    uncertainty = np.divide(1, fit.deviance_curvature, out=np.zeros(len(df)), where=interior).clip(min=0)
+    curved = interior & (fit.deviance_curvature > 0)
+    uncertainty = np.divide(1, fit.deviance_curvature, out=np.zeros(len(df)), where=curved)
 
     def satterthwaite(variance: Floats, variance_slope: Floats) -> Floats:
         log_slope = variance_slope / variance + fit.log_rss_slope[:, None]

@@ -9,7 +9,8 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import ddecon
-from ddecon.factors.result import checked_fit, results_table
+from ddecon.factors.result import results_table
+from ddecon.factors.stored import checked_fit
 from ddecon.simulate.truth import discoveries
 from tests.factors.helpers import cohort, study
 
