@@ -52,6 +52,8 @@ class FrozenFit:
     """By feature: the standard deviation of the noise, or NaN where the fit does not say."""
     complete: bool
     """False where `effects` has zeros for the covariates, because the fit did not keep theirs."""
+    random: str | None
+    """The column of the random intercept, which is no regressor."""
 
     @classmethod
     def of(cls, fit: xr.Dataset) -> "FrozenFit":
@@ -85,6 +87,7 @@ class FrozenFit:
             sample_weight=_sample_weights(fit),
             sigma=_sigma(fit, values - means, primary),
             complete="coefficients" in fit.data_vars or bool(primary.all()),
+            random=fit.attrs.get("random"),
         )
 
     @property
@@ -93,10 +96,16 @@ class FrozenFit:
         return ~(self.is_covariate | self.is_primary)
 
     def removed(self, keep: Iterable[str]) -> Bools:
-        """The regressors that cleaning takes out: the covariates and the removed factors, but for those named."""
+        """The regressors that cleaning takes out: the covariates and the removed factors, but for those named.
+
+        An item of `keep` may be a sum such as `age + sex`, and may name what always stays: the primary variable, or
+        the groups of the random intercept.
+        """
         removed = ~self.is_primary & ~self.is_kept_factor
-        for name in keep:
-            removed &= ~self.columns_of(name, "keep")
+        for item in keep:
+            for name in [item] if self._using(item).any() else map(str.strip, item.split("+")):
+                always_stays = name == self.random or (self._using(name) & self.is_primary).any()
+                removed &= ~self._using(name) if always_stays else ~self.columns_of(name, "keep")
         return removed
 
     def for_rows(self, rows: Ints) -> "FrozenFit":
@@ -119,14 +128,17 @@ class FrozenFit:
 
     def columns_of(self, name: str, option: str) -> Bools:
         """The regressors of a factor, or of every known covariate's term that mentions `name`."""
-        name = re.sub(r"^C\((.*)\)$", r"\1", name.strip()).strip("`")
-        found: Bools = np.array([mentions(term, name) for term in self.terms], bool) & ~self.is_primary
+        found = self._using(name) & ~self.is_primary
         if not found.any():
             names = dict.fromkeys(self.terms[~self.is_primary])
             raise InputError(
                 f"{option} names {name!r}, which is not among the fit's covariates and factors: {listed(names, 12)}."
             )
         return found
+
+    def _using(self, name: str) -> Bools:
+        name = re.sub(r"^C\((.*)\)$", r"\1", name.strip()).strip("`")
+        return np.array([mentions(term, name) for term in self.terms], bool)
 
     def without_factors(self, dropped: Bools) -> "FrozenFit":
         """The regression without some factors. What they share with the other regressors passes to those."""

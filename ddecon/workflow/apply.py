@@ -37,8 +37,8 @@ def what_was_removed(result: xr.Dataset, options: AdjustCommandOptions) -> str:
     model = FrozenFit.of(as_fit(result))
     removed = model.removed(options.keep or ())
     left = list(dict.fromkeys(model.terms[~removed]))
-    if donor := result.attrs.get("random"):
-        left.append(f"the differences between levels of {donor}")
+    if model.random:
+        left.append(f"the differences between levels of {model.random}")
     sentence = f"Removed: {joined(dict.fromkeys(model.terms[removed]), 8) or 'nothing'}."
     return f"{sentence} Left in: {joined(left, 8)}." if left else sentence
 

@@ -241,3 +241,11 @@ def test_a_sample_with_no_values_gets_no_scores_and_a_note(caplog):
     y[:, 2] = np.nan
     assert ddecon.score(y, FIT).isnull().any("factor").values.nonzero()[0].tolist() == [2]
     assert f"Too few values to be scored, and so all missing: '{Y['sample'].values[2]}'" in caplog.text
+
+
+def test_keep_takes_a_sum_and_what_stays_anyway():
+    fit, clean, _ = trained("none")
+    assert_allclose(ddecon.adjust(LOGS, fit, keep="age + C(stage)"), ddecon.adjust(LOGS, fit, keep=["age", "stage"]))
+    assert_allclose(ddecon.adjust(LOGS, fit, keep="x"), clean)
+    with pytest.raises(InputError, match="keep names 'sex'"):
+        ddecon.adjust(LOGS, fit, keep="age + sex")
