@@ -94,7 +94,8 @@ def term_overlap(design: Design, solution: Solution, scores: Floats) -> Overlap:
 def lie_apart(r2: ArrayLike, pvalue: ArrayLike, crossing: ArrayLike, least_r2: float = _LEAST_R2) -> Bools:
     """Whether groups hardly overlap along the factors, be that because of a response or of a confounder."""
     most_crossing = np.interp(np.asarray(r2, float), (_LEAST_R2, _CLEAR_R2), (_MOST_CROSSING / 2, _MOST_CROSSING))
-    return np.greater(r2, least_r2) & np.less(pvalue, _LARGEST_PVALUE) & np.less(crossing, most_crossing)
+    beyond_chance = np.less(pvalue, _LARGEST_PVALUE)
+    return np.asarray(np.greater(r2, least_r2) & beyond_chance & np.less(crossing, most_crossing))
 
 
 def _overlap(geometry: _Geometry, terms: Floats, choices: int) -> Overlap:

@@ -99,7 +99,7 @@ def survey_block(
         residuals[rows] *= np.sqrt(weight).astype(block.dtype)[:, None]
     if low_count.any():
         residuals = residuals[~low_count]
-    total = np.empty((1 + residuals.shape[1], model.samples))
+    total = np.empty((1 + model.samples * wanted.gram, model.samples))
     total[0] = missing
     if wanted.gram:
         total[1:] = residuals.T @ residuals

@@ -100,7 +100,7 @@ def check_duplicates(pilot: Pilot, model: SampleModel, design: Design) -> None:
     )
     primary = np.unique(design.matrix.to_numpy()[:, -design.primary :], axis=0, return_inverse=True)[1]
     nearest, closeness, distance = _nearest(rows, model, queries)
-    suspect = distance < max(_COPY * np.median(distance), _IDENTICAL)
+    suspect = distance < max(_COPY * float(np.median(distance)), _IDENTICAL)
     if _paired_off(primary, queries, nearest, closeness):
         # A few strong batches can cluster the samples too, but those clusters go with the leading components.
         rest = model.extended(leading_sample_vectors(rows, int(np.clip(model.df // 8, 1, _BATCHES))))
