@@ -5,15 +5,20 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 
-import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be found
 from threadpoolctl import ThreadpoolController
 
 from ddecon.engine.context import current
 
-_controller = cache(ThreadpoolController)
 _lock = threading.Lock()
 _running_tasks = 0
 _worker_limit = ExitStack()
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # SciPy brings its own BLAS, which must be loaded to be found
+
+    return ThreadpoolController()
 
 
 def blas_threads(count: int) -> AbstractContextManager[object]:

@@ -77,7 +77,7 @@ def write_table(frame: pd.DataFrame | Iterable[pd.DataFrame], path: Location, *,
             if index == 0:
                 names = _text(pa.array([str(name) for name in table.columns], pa.string()), separator, exact)
                 file.write((separator.join(names.to_pylist()) + "\n").encode())
-            columns = [_column(values) for _, values in table.items()]
+            columns = [values.values for _, values in table.items()]
             step = max(_BATCH_CELLS // max(len(columns), 1), 1000)
             batches = ([column[at : at + step] for column in columns] for at in range(0, len(table), step))
             for lines in prefetched(pool, partial(_lines, separator=separator, exact=exact), batches):
@@ -92,10 +92,12 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _column(values: pd.Series) -> Any:
-    """A column for `_lines`. Floats stay where they are until their batch is due, since Arrow would copy them."""
-    is_float = isinstance(values.dtype, np.dtype) and values.dtype.kind == "f"
-    return values.to_numpy() if is_float else arrow_column(values)
+def _arrow(values: Any) -> Any:
+    """A batch of a column in Arrow. Only a batch at a time is copied, and only the categories that it uses."""
+    if isinstance(values, pd.Categorical):
+        values = values.astype(object)
+    is_number = isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+    return arrow_column(values if is_number else pd.Series(values))
 
 
 def _text(cells: Any, separator: str, exact: bool) -> Any:
@@ -115,7 +117,7 @@ def _text(cells: Any, separator: str, exact: bool) -> Any:
 def _lines(columns: list[Any], separator: str, exact: bool) -> Any:
     cells = []
     for values in columns:
-        column = arrow_column(values) if isinstance(values, np.ndarray) else values
+        column = _arrow(values)
         if pa.types.is_boolean(column.type):
             cells.append(pc.if_else(column, "TRUE", "FALSE"))
         elif column.type == pa.string():

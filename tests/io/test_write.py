@@ -42,6 +42,18 @@ def test_parquet_holds_a_table_exactly(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "t.parquet").set_index("id"), table, check_exact=True)
 
 
+def test_pandas_types_are_written_batch_by_batch(tmp_path):
+    columns = {
+        "level": pd.Categorical([None] * 1999 + [3]),
+        "count": pd.array([None] * 1999 + [4], "Int64"),
+        "text": pd.array([None] * 1999 + ["a"], "string"),
+        **{str(extra): 0 for extra in range(300)},
+    }
+    write_table(pd.DataFrame(columns), tmp_path / "t.tsv")
+    lines = [line.split("\t")[:3] for line in (tmp_path / "t.tsv").read_text().splitlines()]
+    assert (lines[1], lines[-1]) == (["NA"] * 3, ["3", "4", "a"])
+
+
 def test_an_empty_table_keeps_its_header(tmp_path):
     write_table(pd.DataFrame({"a": [], "b": pd.Categorical([])}), tmp_path / "t.tsv")
     assert (tmp_path / "t.tsv").read_text() == "a\tb\n"
