@@ -23,13 +23,12 @@ def fit(data: Matrices, options: FitOptions, reading: ReadOptions, settings: Set
           --adjust 'age + C(plate)' --workers 8 --memory 4GB --out results
       ddecon fit expr.bed.gz --method pca --factors 30 --out covariates
     """
-    from ddecon.report.fit.summary import summary
     from ddecon.workflow.analysis import open_analysis
     from ddecon.workflow.fit import run_fit
 
     with open_analysis("fit", settings, data, reading, options) as (run, y):
-        result = run_fit(run, y, options)
-    echo(f"{summary(result)}\nResults are in {settings.out}.")
+        run_fit(run, y, options)
+    echo(f"{run.record['results']['summary']}\nResults are in {settings.out}.")
 
 
 @unreported

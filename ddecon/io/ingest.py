@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from ddecon.io.inputs import Matrices, expanded, feature_labels, make_options, matched_stream, open_parts
+from ddecon.io.inputs import Matrices, expanded, feature_labels, files_read, make_options, matched_stream, open_parts
 from ddecon.io.labels import free_name
 from ddecon.io.paths import Location
 from ddecon.io.store import MATRIX, StoreWriter, new_store
@@ -59,7 +59,7 @@ def ingested(matrix: Matrices, store: Location, given: IngestOptions) -> Written
     """`ingest`, with the IDs for a summary."""
     options = make_options(given)
     matrices = expanded(matrix)
-    with new_store(store, MATRIX, overwrite=given.overwrite, inputs=[*matrices, given.samples]) as writer:
+    with new_store(store, MATRIX, overwrite=given.overwrite, inputs=[*files_read(matrices), given.samples]) as writer:
         return write_stream(matched_stream(open_parts(matrices, options), options, given.dtype), writer)
 
 

@@ -12,9 +12,9 @@ from ddecon.io.ingest import ingest
 from ddecon.io.read import read
 from ddecon.io.store import open_result
 from ddecon.options.adjust import AdjustCommandOptions
+from ddecon.options.fit import FitOptions
 from ddecon.options.read import ReadOptions
 from ddecon.options.spec import Options
-from ddecon.report.fit.summary import summary
 from ddecon.workflow.analysis import data_files, reading_record
 from ddecon.workflow.apply import run_adjust
 from ddecon.workflow.config import Config
@@ -58,7 +58,7 @@ def run_config(path: str, config: Config, settings: Settings) -> str:
         if config.fit:
             fit_options = config.fit.options(seed=run.seed)
             fit = fit_options.recorded()
-            fitted = step("fit", lambda own: summary(run_fit(own, matrix(), fit_options)), **fit)
+            fitted = step("fit", partial(_fit, matrix, fit_options), **fit)
             if config.exports:
                 step("exports", partial(_export, config, fitted), fit=fit, exports=options["exports"])
             if config.adjust:
@@ -75,6 +75,11 @@ def _ingest(data: list[str], reading: ReadOptions, run: Run) -> str:
     with stage("ingest"):
         features, samples = ingest(data, run.path(_STORE), **vars(reading))
     return f"{_STORE} holds {features:,} features × {samples:,} samples."
+
+
+def _fit(matrix: Matrix, options: FitOptions, run: Run) -> str:
+    run_fit(run, matrix(), options)
+    return str(run.record["results"]["summary"])
 
 
 def _export(config: Config, fitted: str, run: Run) -> str:

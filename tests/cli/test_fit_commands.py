@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 import ddecon
 from ddecon.cli.app import app
 from ddecon.prepare.matrix import sample_table
-from ddecon.report.fit.summary import summary
 from tests.factors.helpers import cohort
+from tests.report.helpers import summary
 
 Y = cohort()
 FILES = "matrix.tsv --samples samples.csv"

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import ddecon
 from ddecon.cli.app import app
+from ddecon.report.fit.summary import headline
 from ddecon.report.page import Panels
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -86,3 +87,8 @@ def follow(page, folder):
     if "plt" in names:
         names["plt"].close("all")
     return names
+
+
+def summary(fit):
+    """What the terminal says of a fit."""
+    return headline(fit)["summary"]

@@ -8,10 +8,10 @@ import xarray as xr
 
 import ddecon
 from ddecon.report.fit.confounders import is_technical
-from ddecon.report.fit.summary import describe_factors, headline, summary
+from ddecon.report.fit.summary import describe_factors, headline
 from ddecon.report.inputs import in_words, what_was_read
 from tests.factors.helpers import study
-from tests.report.helpers import charts, cohort, sound
+from tests.report.helpers import charts, cohort, sound, summary
 
 SAMPLES, FEATURES = 60, 800
 GROUP = np.arange(SAMPLES) % 2

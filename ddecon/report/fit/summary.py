@@ -17,21 +17,17 @@ from ddecon.report.inputs import what_was_read
 from ddecon.report.words import as_text
 
 
-def summary(fit: xr.Dataset) -> str:
-    """The report's opening, as plain text."""
-    evidence = Evidence(fit)
-    return as_text([*findings(evidence), *details(evidence)], attention(evidence))
-
-
 def headline(fit: xr.Dataset) -> dict[str, Any]:
-    """The same for run.json: both counts by term, the sentences, what was read, and the fit's attributes."""
+    """For run.json: the terminal's text, both counts by term, the sentences, what was read, and the attributes."""
     evidence = Evidence(fit)
     counts = hit_counts(evidence.fit)
+    opening, further, warnings = findings(evidence), details(evidence), attention(evidence)
     return {
         "effects": counts,
-        "findings": [line for lines in findings(evidence) for line in lines],
-        "attention": attention(evidence),
-        "details": [line for lines in details(evidence) for line in lines],
+        "findings": [line for lines in opening for line in lines],
+        "attention": warnings,
+        "details": [line for lines in further for line in lines],
+        "summary": as_text([*opening, *further], warnings),
         "hits": {term: own["hits"] for term, own in counts.items()},
         **what_was_read(fit, references(fit)),
         "tested": evidence.tested,
