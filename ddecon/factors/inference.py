@@ -174,7 +174,7 @@ def _tests(problem: Problem, solution: Solution, spec: Refit, found: Estimates, 
         f /= multipliers[:, -1 if spec.primary > 1 else 0]
     term_df = np.where(np.isnan(term_variance), np.nan, found.get("term_df", df[:, None]))
     joint_df = np.where(tested, found.get("joint_df", df), np.nan)
-    widening = _widening(f, joint_df, spec.primary, weighted=spec.model.weights is not None) if widened else 1.0
+    widening = _widening(problem, solution, f, joint_df) if widened else 1.0
     status[tested & np.isnan(term_variance).any(axis=1)] = Status.NOT_ESTIMABLE
     se = np.sqrt(term_variance) * widening
     beta[np.isnan(se)] = np.nan
@@ -190,10 +190,13 @@ def _multipliers(spec: Refit, ratio: Floats, statistics: Floats, residual_df: Fl
     return np.column_stack([variance_multipliers(r, own, typical_df, t, test_df) for r, own, t in each])
 
 
-def _widening(f: Floats, df: Floats, columns: int, *, weighted: bool) -> float:
+def _widening(problem: Problem, solution: Solution, f: Floats, df: Floats) -> float:
     """The SD of the null scores, but at least 1, from the F statistics."""
-    known = np.isfinite(f)
+    known, model, columns = np.isfinite(f), solution.regression.model, problem.cohort.design.primary
     if known.sum() < _FEWEST_FEATURES:
+        return 1.0
+    # Where the factors leave white noise, scores that look wide come from small effects.
+    if problem.pilot and problem.pilot.is_white(model):
         return 1.0
     f, df = f[known], df[known]
     chi_squared = (df + columns / 2 - 1) * np.log1p(columns * f / df)  # Bartlett's approximation
@@ -202,5 +205,5 @@ def _widening(f: Floats, df: Floats, columns: int, *, weighted: bool) -> float:
     # An excess as large as the estimate's own error cannot be ruled out. Unequal samples leave the null scores with
     # longer tails than their SD implies, so there that error is added.
     excess, error = max(null_sd(chi_squared, columns) - 1, 0), len(f) ** -0.5
-    excess = excess + error if weighted else max(excess, error)
+    excess = max(excess, error) if model.weights is None else excess + error
     return float(1 + excess * np.interp(overall_sd, _WIDESPREAD, (1, 0)))

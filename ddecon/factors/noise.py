@@ -22,6 +22,8 @@ _PILOT_VALUES, _SMALLEST_PILOT, _LARGEST_PILOT = 600_000, 600, 5000
 MOST_VALUES = 4_000_000
 #: Fewer features than this do not tell a sample's variance.
 _FEWEST_FEATURES = 50
+#: The test of sphericity takes this many features, and can tell nothing from a quarter as many.
+_SPHERICITY_ROWS = 2000
 _MOST_FACTORS = 80
 _MOST_STEPS = 12
 #: Samples differ in their noise if their scores, or any one of them, are this many SDs from equality.
@@ -56,6 +58,22 @@ class Pilot:
         """The share of a complete feature's information that the features have on average."""
         columns = model.basis.shape[1]
         return float((self.df.mean() + columns) / (model.df + columns))
+
+    def is_white(self, model: SampleModel) -> bool:
+        """Whether the residuals of a model show no structure, by a test of sphericity on their directions.
+
+        In white noise the squared cosine of two rows has the mean 1 / df. The relative error of the average over all
+        pairs is 2 / rows.
+        """
+        values, incomplete = self.values[:_SPHERICITY_ROWS], self.incomplete[:_SPHERICITY_ROWS]
+        rows = model.residuals(model.complete(values, incomplete))
+        lengths = np.linalg.norm(rows, axis=1)
+        rows = rows[lengths > 1e-8 * lengths.max(initial=0)]
+        if len(rows) < _SPHERICITY_ROWS // 4:
+            return False
+        gram = smaller_gram(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        excess = (np.vdot(gram, gram) - len(rows)) / (len(rows) * (len(rows) - 1)) * model.df - 1
+        return bool(excess < _EVIDENCE * 2 / len(rows))
 
     def standardised(self, model: SampleModel, imputer: SampleModel | None = None) -> Floats:
         """Whitened residuals, each row with unit variance."""

@@ -5,8 +5,8 @@ from scipy.special import chdtri
 
 from ddecon.arrays import Floats
 from ddecon.errors import check_choice
+from ddecon.options.pathway import CORRECTIONS
 
-CORRECTIONS = ("BH", "BY", "holm", "hochberg", "bonferroni", "none")
 #: The false discovery rate at which summaries and reports count hits.
 ALPHA = 0.05
 
