@@ -29,6 +29,7 @@ def ingest(
     """
     from ddecon.io.ingest import ingested
     from ddecon.report.inputs import in_words
+    from ddecon.report.words import counted
 
     written = ingested(matrices, store, options)
     # Opening the store for `what_was_read` would import dask.array, which takes a fifth of a small run.
@@ -41,4 +42,4 @@ def ingest(
         "levels": {},
     }
     echo("\n".join(in_words(read)))
-    echo(f"Wrote {store}: {read['features']:,} features × {read['samples']:,} samples.")
+    echo(f"Wrote {store}: {counted(len(written.features), 'feature')} × {counted(len(written.samples), 'sample')}.")

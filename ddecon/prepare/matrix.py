@@ -26,11 +26,15 @@ class Analysis(Public[P, Spec]):
     )
 
     def first_argument(self, value: Any, options: Any) -> xr.DataArray:
-        """The matrix, with the sample table's columns, and with the option `zeros` as an attribute if it is set."""
-        y = as_labelled(_with_both_axes(value), options.samples)
-        if isinstance(options, MatrixOptions) and options.zeros != "auto":
-            return y.assign_attrs(zeros=options.zeros)
-        return y
+        """The matrix, with the sample table's columns."""
+        return with_zeros_option(as_labelled(_with_both_axes(value), options.samples), options)
+
+
+def with_zeros_option(y: xr.DataArray, options: object) -> xr.DataArray:
+    """The matrix with the option `zeros`, if that is set, as the attribute that `transformed` reads."""
+    if isinstance(options, MatrixOptions) and options.zeros != "auto":
+        return y.assign_attrs(zeros=options.zeros)
+    return y
 
 
 def _with_both_axes(y: Any) -> Any:

@@ -44,7 +44,9 @@ def transformed(
     if done in TRANSFORMS[2:] and not scale.marked_transform(y, scale.probe(y)):
         y, done = _unmarked(y, "transform"), None
     if zeros == "missing" and not (done in TRANSFORMS[2:] and y.attrs.get("transform_zeros") == "missing"):
-        return _without_zeros(y, transform)
+        transform = _transform_without_zeros(y, transform)
+        if transform == "none":
+            return with_transform(y, transform, zeros_missing=True)
     if done in TRANSFORMS[1:] and transform in ("auto", "none", done):
         if transform in TRANSFORMS[2:]:
             log.warning(f"The matrix has already had the {done} transform, so it is not applied again.")
@@ -63,7 +65,8 @@ def transformed(
         if transform == "log2":
             if (values < 0).any():
                 log.warning("Negative values are taken as 0 by the log2 transform, which is log2(x + 1).")
-            return with_transform(y, "log2", zeros_missing=zeros == "auto" and scale.zeros_are_missing(y, values))
+            zeros_missing = scale.zeros_are_missing(y, values) if zeros == "auto" else zeros == "missing"
+            return with_transform(y, "log2", zeros_missing=zeros_missing)
     if transform != "logcpm":
         return with_transform(y, transform)
     libraries = Libraries.of(y)
@@ -72,15 +75,15 @@ def transformed(
     return as_logcpm(y, ~np.isnan(libraries.reference), libraries.sizes, libraries.mean_size)
 
 
-def _without_zeros(y: xr.DataArray, transform: str) -> xr.DataArray:
-    """The transformed matrix, where the user says that zeros are missing values."""
+def _transform_without_zeros(y: xr.DataArray, transform: str) -> str:
+    """log2 or none, where the user says that zeros are missing values."""
     if (done := y.attrs.get("transform")) in TRANSFORMS[2:]:
         raise InputError(f"The matrix has already had the {done} transform. With --zeros missing, give the original.")
     if transform == "auto":
         transform = scale.detect(scale.probe(with_transform(y, "none", zeros_missing=True)))
     if transform not in ("none", "log2"):
         raise InputError(f"--zeros missing goes with --transform log2 or none, and the transform is {transform}.")
-    return with_transform(y, transform, zeros_missing=True)
+    return transform
 
 
 def with_transform(y: xr.DataArray, transform: str, *, zeros_missing: bool = False) -> xr.DataArray:

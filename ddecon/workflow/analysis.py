@@ -11,6 +11,7 @@ from ddecon.io.read import read
 from ddecon.io.write import write_parquet, write_table
 from ddecon.options.read import ReadOptions
 from ddecon.options.spec import Options
+from ddecon.prepare.matrix import with_zeros_option
 from ddecon.report.inputs import in_words
 from ddecon.workflow.run import Run, open_run
 from ddecon.workflow.settings import Settings
@@ -28,7 +29,7 @@ def open_analysis(
     """Open a run and read its matrix. run.json gets the options, the files that they name, and the `others`."""
     inputs = {**data_files(data), **reading.files(), **options.files(), **others}
     with open_run(command, settings, inputs=inputs, options=options.recorded() | reading_record(reading)) as run:
-        yield run, read(data, **vars(reading))
+        yield run, with_zeros_option(read(data, **vars(reading)), options)
 
 
 def data_files(data: str | list[str]) -> dict[str, str]:

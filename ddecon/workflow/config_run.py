@@ -15,6 +15,7 @@ from ddecon.options.adjust import AdjustCommandOptions
 from ddecon.options.fit import FitOptions
 from ddecon.options.read import ReadOptions
 from ddecon.options.spec import Options
+from ddecon.prepare.matrix import with_zeros_option
 from ddecon.workflow.analysis import data_files, reading_record
 from ddecon.workflow.apply import run_adjust
 from ddecon.workflow.config import Config
@@ -97,4 +98,4 @@ def _adjust(matrix: Matrix, fitted: str, options: AdjustCommandOptions, run: Run
 def _pathway(command: str, matrix: Matrix, options: Options, run: Run) -> str:
     from ddecon.workflow import pathway
 
-    return pathway.summary(pathway.RUNS[command](run, matrix(), options))
+    return pathway.summary(pathway.RUNS[command](run, with_zeros_option(matrix(), options), options))

@@ -138,3 +138,17 @@ def test_simulate_writes_the_truth():
     invoke("simulate pathway --nodes 12 --samples 50 --out pathway")
     assert ddecon.read("pathway/cohort.zarr").shape == (12, 50)
     assert len(ddecon.dsep(ddecon.read("pathway/cohort.zarr"), "pathway/graph.tsv")) > 20
+
+
+def test_a_pathway_command_obeys_zeros():
+    frame = Y.to_pandas()[:3].set_axis(list("ABC")) + 20
+    absent = np.zeros(frame.shape, bool)
+    absent[0, :4] = True
+    pd.DataFrame({"source": ["A", "B"], "target": ["B", "C"]}).to_csv("graph.tsv", sep="\t", index=False)
+    frame.mask(absent, 0).to_csv("zeros.tsv", sep="\t")
+    frame.mask(absent).to_csv("gaps.tsv", sep="\t")
+    for name, line in {"a": "zeros.tsv --zeros missing", "b": "gaps.tsv", "c": "zeros.tsv"}.items():
+        invoke(f"dsep {line} --graph graph.tsv --no-report --out {name}")
+    said, gaps, kept = (table(f"{name}/tests.tsv")["pvalue"] for name in "abc")
+    assert_allclose(said, gaps)
+    assert not np.allclose(kept, gaps)
