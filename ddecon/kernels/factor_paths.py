@@ -26,7 +26,7 @@ COEFFICIENT_SD = 0.5
 _PRIOR_SAMPLES = 2.0
 #: The least variance that a standardised node is taken to have, given its parents.
 _LEAST_VARIANCE = 1e-8
-_MOST_ITERATIONS = 500
+_MOST_ITERATIONS = 1000
 
 
 @dataclass(frozen=True)
