@@ -42,7 +42,7 @@ def estimated(values: Any, model: FrozenFit, unknown: Bools, known: Floats | Non
     by_feature: dict[str, Any] = {"patterns": patterns, "root": root, "level": np.nan_to_num(model.level)}
     needs: dict[str, Any] = {"row_bytes": 24 * samples, "sum_bytes": 8 * samples * (count + 1)}
     sums, _ = blocks.map_reduce("scores", _products, tile=blocks.tile(count), **needs, **by_feature)
-    products, gaps = sums[:, :-1], sums[:, -1]
+    products, n_missing = sums[:, :-1], sums[:, -1]
 
     has_covariates = np.zeros(samples, bool)
     if known is not None:
@@ -57,10 +57,10 @@ def estimated(values: Any, model: FrozenFit, unknown: Bools, known: Floats | Non
     free = {False: unknown, True: unknown & ~model.is_covariate}
     gram = patterns.T @ patterns
     for given, columns in free.items():
-        solve(gram, np.flatnonzero((gaps == 0) & (has_covariates == given)), columns)
+        solve(gram, np.flatnonzero((n_missing == 0) & (has_covariates == given)), columns)
     # A sample with missing values has equations of its own, so such samples are taken a few at a time.
-    too_few = used - gaps <= unknown.sum()
-    incomplete = np.flatnonzero((gaps > 0) & ~too_few)
+    too_few = used - n_missing <= unknown.sum()
+    incomplete = np.flatnonzero((n_missing > 0) & ~too_few)
     batch = max(1, int(min(_LARGEST_SUM, _SUM_SHARE * blocks.resources.task_bytes)) // gram.nbytes)
     for start in range(0, len(incomplete), batch):
         chosen = incomplete[start : start + batch]
@@ -77,11 +77,11 @@ def _products(block: Floats, patterns: Floats, root: Floats, level: Floats) -> B
     """For each sample, PᵀWy over the features that it has, and then the number that it lacks."""
     centred = block - level[:, None]
     missing = ~np.isfinite(centred)
-    gaps = np.zeros(block.shape[1])
+    n_missing = np.zeros(block.shape[1])
     if missing.any():
         centred[missing] = 0
-        gaps = np.count_nonzero(missing[root > 0], axis=0)
-    return np.column_stack([centred.T @ (patterns * root[:, None]), gaps]), {}
+        n_missing = np.count_nonzero(missing[root > 0], axis=0)
+    return np.column_stack([centred.T @ (patterns * root[:, None]), n_missing]), {}
 
 
 def _lost_products(block: Floats, patterns: Floats) -> BlockResult:

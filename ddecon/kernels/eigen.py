@@ -89,10 +89,10 @@ class Krylov:
     share one pass over the data. `values` are the Ritz values so far.
     """
 
-    def __init__(self, model: SampleModel | Floats, width: int, seed: int, depth: int = DEEPEST) -> None:
+    def __init__(self, model: SampleModel, width: int, seed: int, depth: int = DEEPEST) -> None:
         self._depth = depth
-        self._model = model if isinstance(model, SampleModel) else SampleModel(model)
-        size, self._room = self._model.samples, self._model.df
+        self._model = model
+        size, self._room = model.samples, model.df
         self._width = min(width, self._room)
         self._space = self._images = np.empty((size, 0))
         self._random = np.random.default_rng(seed)

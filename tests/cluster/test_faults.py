@@ -41,7 +41,7 @@ def passes(study, monkeypatch):
     labels = []
     on_passes(monkeypatch, start=labels.append)
     ddecon("run", "analysis.yaml", "--out", "calm")
-    assert {"regression", "Gram matrix", "permutations", "write"} <= set(labels)
+    assert {"regression", "permutations", "tests", "write"} <= set(labels)
     return labels
 
 
@@ -99,7 +99,7 @@ def test_a_signal_leaves_no_worker_and_the_run_resumes_on_other_workers(study, n
     with dask.config.set(num_workers=1):
         ddecon("fit", "cohort.zarr", *FIT, "--out", "out")
     ddecon("fit", "cohort.zarr", *FIT, "--out", "calm")
-    assert record("out")["resumed"] == {"regression": 1, "Gram matrix": 1}
+    assert record("out")["resumed"] == {"regression": 1}
     assert_same("out", "calm")
 
 

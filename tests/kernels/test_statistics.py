@@ -8,6 +8,7 @@ from ddecon.kernels.eigen import Krylov, leading_pairs
 from ddecon.kernels.moderation import moderate
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.robust import null_sd, robust_regression
+from ddecon.kernels.samples import SampleModel
 from ddecon.kernels.shuffle import shuffle_rows
 from ddecon.kernels.spectrum import noise_edge
 
@@ -45,7 +46,7 @@ def test_eigenpairs_by_each_route():
     basis = np.linalg.qr(random.normal(size=(450, 450)))[0]
     values = np.append(np.linspace(2, 1, 449), 0)
     matrix = basis * values @ basis.T
-    space = Krylov(basis[:, -1:], 8, 0)
+    space = Krylov(SampleModel(basis[:, -1:]), 8, 0)
     for _ in range(90):  # far past a restart
         space.absorb(matrix @ space.block)
     for found, vectors in (leading_pairs(matrix, 3), leading_pairs(matrix, 200), (space.values, space.vectors(3)[0])):

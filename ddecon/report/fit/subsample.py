@@ -21,6 +21,7 @@ from ddecon.factors.matching import Match
 from ddecon.factors.sweep import sweep
 from ddecon.kernels.eigen import Krylov, fix_signs
 from ddecon.kernels.regression import project_out
+from ddecon.kernels.samples import SampleModel
 from ddecon.options.fit import SweepOptions
 from ddecon.options.methods import METHODS
 from ddecon.prepare.matrix import as_matrix, take_samples
@@ -170,7 +171,7 @@ def _spaced(items: Ints, most: int) -> Ints:
 
 def _components(values: Floats, names: pd.Index) -> Components:
     samples = values.shape[1]
-    krylov = Krylov(np.full((samples, 1), samples**-0.5), 4, seed=0)
+    krylov = Krylov(SampleModel(np.full((samples, 1), samples**-0.5)), 4, seed=0)
     for _ in range(8):
         if not krylov.exhausted:
             krylov.absorb(values.T @ (values @ krylov.block))
