@@ -50,7 +50,8 @@ class Cohort:
         arguments: dict[str, Any] = {
             "pick": nothing if self.wanted.features is None else self.wanted.features,
             "low_count": nothing if self._low_count is None else self._low_count,
-            "tile": None if self.wanted.gram else 4 * self.blocks.tile(columns),
+            "tile": None if self.wanted.gram else self.blocks.tile(columns),
+            "row_bytes": None if self.wanted.gram else 8 * (5 * samples + 3 * columns),
             "sum_bytes": 12 * samples**2 * self.wanted.gram,
         }
         shared = (self.model, columns - self.design.nuisance, replace(self.wanted, features=None))

@@ -87,11 +87,14 @@ def survey_block(
     block: Floats, model: SampleModel, tested: int, wanted: Wanted, *, pick: Bools, low_count: Bools
 ) -> BlockResult:
     """The sum has the missing values by sample in its first row, and any Gram matrix below."""
-    missing, parts = np.zeros(model.samples), []
-    residuals = np.empty(block.shape if wanted.gram else (len(block), 0), block.dtype)
+    if not wanted.gram:
+        missing, found = model.regress(block, tested)
+        return missing[None], {**found, "picked": block[pick]}
+    total, parts = np.zeros((1 + model.samples, model.samples)), []
+    residuals = np.empty_like(block)
     for rows in tiles(*block.shape):
-        absent, found = model.regress(block[rows], tested, residuals[rows] if wanted.gram else None)
-        missing += absent
+        missing, found = model.regress(block[rows], tested, residuals[rows])
+        total[0] += missing
         parts.append(found)
         sums = (found["mean"], found["variation"], found["rss"])
         usable = screen(*sums, found["n"], found["df"], block.dtype, low_count[rows]) == Status.OK
@@ -99,10 +102,7 @@ def survey_block(
         residuals[rows] *= np.sqrt(weight).astype(block.dtype)[:, None]
     if low_count.any():
         residuals = residuals[~low_count]
-    total = np.empty((1 + model.samples * wanted.gram, model.samples))
-    total[0] = missing
-    if wanted.gram:
-        total[1:] = residuals.T @ residuals
+    total[1:] = residuals.T @ residuals
     by_feature = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return total, {**by_feature, "picked": block[pick]}
 

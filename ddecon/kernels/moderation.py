@@ -32,7 +32,8 @@ def variance_trend(variance: Floats, df: Floats, level: Floats, at: Floats) -> F
 
 def _unbiased_logs(variance: Floats, df: Floats) -> tuple[Floats, float]:
     """Estimates of the logs of the true variances, and their mean sampling variance."""
-    halves, which = np.unique(df / 2, return_inverse=True)
+    halves = np.unique(df) / 2
+    which = np.searchsorted(halves, df / 2)
     bias = digamma(halves) - np.log(halves)
     logs = np.log(np.maximum(variance, 1e-5 * np.median(variance))) - bias[which]
     return logs, float(polygamma(1, halves)[which].mean())

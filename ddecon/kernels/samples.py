@@ -71,12 +71,9 @@ class SampleModel:
         return np.asarray(1 - np.vecdot(self.basis, self.basis)).clip(min=0)
 
     @cached_property
-    def _intercept(self) -> Floats:
-        """The coefficients of a row of ones. Only the first column has one, unless the groups take it."""
-        coefficients = np.zeros(self.basis.shape[1])
-        if not self.absorbed:
-            coefficients[0] = self.whiten(np.ones((1, self.samples)))[0] @ self.basis[:, 0]
-        return coefficients
+    def _intercept(self) -> float:
+        """The coefficient of a row of ones on the first column."""
+        return float(self.whiten(np.ones((1, self.samples)))[0] @ self.basis[:, 0])
 
     def spanning(self, columns: Floats) -> tuple[Self, Floats]:
         """The model that regresses out these columns, and the R factor of their whitened values."""
@@ -163,7 +160,8 @@ class SampleModel:
         rss[inexact] = np.vecdot(residuals, residuals)
         if out is not None:
             np.subtract(whitened, np.dot(coef, self.basis.T), out=out, casting="same_kind")
-        coef += np.outer(origin, self._intercept)
+        if not self.absorbed:
+            coef[:, 0] += origin * self._intercept
         by_row = {"coef": coef, "rss": rss, "n": n, "df": df, "mean": mean + origin, "variation": variation}
         return missing, {**by_row, "information": information}
 

@@ -119,7 +119,7 @@ def variance_multipliers(ratio: Floats, own_df: float, df: float, t: Floats, tes
     bins = np.linspace(first, last, _BINS)
     if bins[-1] - bins[0] < 1e-3:
         return multipliers
-    position = np.interp(log_f, bins, np.arange(_BINS))
+    position = ((log_f - first) / (bins[1] - first)).clip(0, _BINS - 1)
     lower = np.minimum(position.astype(int), _BINS - 2)
     upper_share = position - lower
     counts = np.bincount(lower, 1 - upper_share, _BINS) + np.bincount(lower + 1, upper_share, _BINS)

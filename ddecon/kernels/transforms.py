@@ -106,7 +106,10 @@ def _logged(values: Floats) -> Floats:
 
 def tmm_reference(counts: Floats, totals: Floats) -> int:
     """The sample whose upper quartile, as a share of its total, is nearest to the mean of all."""
-    upper = np.array([np.quantile(np.nan_to_num(column), 0.75) for column in counts.T]) / totals
+    # Sorting is several times as quick as np.quantile. Missing counts are taken as zeros.
+    below, fraction = divmod(0.75 * (len(counts) - 1), 1)
+    pairs = np.array([np.sort(np.fmax(column, 0))[[int(below), int(np.ceil(below + fraction))]] for column in counts.T])
+    upper = pairs.astype(float) @ [1 - fraction, fraction] / totals
     if np.median(upper) > 0:
         return int(np.abs(upper - upper.mean()).argmin())
     # Sparse counts have no upper quartile. Square roots keep a few large counts from deciding.

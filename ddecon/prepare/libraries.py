@@ -1,5 +1,6 @@
 """Library sizes of counts, for a whole matrix and for samples that come later, and the low-count filter."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import xarray as xr
 
 from ddecon.arrays import Bools, Floats
 from ddecon.engine.blocks import BlockResult, Blocks, take_columns
+from ddecon.engine.scheduler import local_threads
 from ddecon.errors import InputError, listed
 from ddecon.io.labels import free_name, relabelled
 from ddecon.kernels import transforms
@@ -49,7 +51,7 @@ class Libraries:
             column = Blocks(y.data).map_reduce("reference", _column, typical)[1]["column"][usable]
         reference = np.full(len(y), np.nan)
         reference[usable] = np.nan_to_num(column)
-        factors = transforms.tmm_factors(counts, totals, reference[usable & chosen], np.nansum(reference))
+        factors = _tmm_factors(counts, totals, reference[usable & chosen], np.nansum(reference))
         sizes = totals * factors / np.exp(np.log(factors).mean())
         return cls(sizes, float(sizes.mean()), reference, float(sizes[typical]), step)
 
@@ -92,8 +94,19 @@ class Libraries:
             totals, found = blocks.map_reduce("library sizes", _totals, usable=usable, chosen=chosen)
             _check_totals(y[:, columns], totals)
             counts = np.asfortranarray(found["counts"])
-            sizes.append(totals * transforms.tmm_factors(counts, totals, reference[chosen], reference_total))
+            sizes.append(totals * _tmm_factors(counts, totals, reference[chosen], reference_total))
         return np.asarray(np.concatenate(sizes) * self.reference_size / reference_total)
+
+
+def _tmm_factors(counts: Floats, totals: Floats, reference: Floats, reference_total: float) -> Floats:
+    """The samples are divided among this process's threads."""
+    cuts = np.linspace(0, len(totals), local_threads() + 1).astype(int)
+
+    def part(start: int, stop: int) -> Floats:
+        return transforms.tmm_factors(counts[:, start:stop], totals[start:stop], reference, reference_total)
+
+    with ThreadPoolExecutor(len(cuts) - 1) as threads:
+        return np.concatenate(list(threads.map(part, cuts[:-1], cuts[1:])))
 
 
 def low_counts(y: xr.DataArray, sizes: Floats, min_count: float, smallest_group: float | None) -> Bools:

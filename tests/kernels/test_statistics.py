@@ -11,6 +11,7 @@ from ddecon.kernels.robust import null_sd, robust_regression
 from ddecon.kernels.samples import SampleModel
 from ddecon.kernels.shuffle import shuffle_rows
 from ddecon.kernels.spectrum import noise_edge
+from ddecon.kernels.tails import two_sided
 
 NAMES = {"BH": "fdr_bh", "BY": "fdr_by", "holm": "holm", "hochberg": "simes-hochberg", "bonferroni": "bonferroni"}
 
@@ -77,3 +78,10 @@ def test_null_sd_ignores_what_responds(share):
     random = np.random.default_rng(0)
     z = random.normal(size=20_000) * np.where(random.random(20_000) < share, 5, 1.15)
     assert null_sd(z**2, 1) == pytest.approx(1.15, abs=0.03)
+
+
+@pytest.mark.parametrize("df", [1, 4.5, 300, 1e9])
+def test_many_pvalues_are_those_of_scipy(df):
+    t = np.r_[0, np.nan, 25, -20, np.random.default_rng(0).standard_t(2, 6000).clip(-30, 30)]
+    dfs = np.where(np.arange(len(t)) % 50 == 7, df / 2, df)
+    assert_allclose(two_sided(t, dfs), 2 * scipy.stats.t.sf(np.abs(t), dfs), rtol=1e-9)
