@@ -2,10 +2,10 @@
 
 python -m benchmarks [small] [tall] [wide] [pathway] [start]
 
-The floor of a factor job is one sweep over the values plus one Gram matrix, or four where factors are counted by
-permutation; thin passes can beat it. That of a job which only moves data is a copy, through a file where it writes
-one. That of a pathway job is the correlation matrix and its eigenvectors. A command's floor also has the time that
-Python takes to import xarray and dask.array. Peak memory is the largest process's, data included.
+The floor of a factor job is one sweep over the values plus one Gram matrix; thin passes can beat it. That of a job
+which only moves data is a copy, through a file where it writes one. That of a pathway job is the correlation matrix
+and its eigenvectors. A command's floor also has the time that Python takes to import xarray and dask.array. Peak
+memory is the largest process's, data included.
 """
 
 import logging
@@ -61,25 +61,25 @@ def typed(line, floor, name=None, **options):
     return timed(f"`ddecon {name or line.split(' --out')[0]}`", call, floor + importing(), own=False, **options)
 
 
-def dense_floor(values, grams=1):
-    return best_of(values.max) + grams * best_of(lambda: values.T @ values, 2)
+def dense_floor(values):
+    return best_of(values.max) + best_of(lambda: values.T @ values, 2)
 
 
-def in_python(y, given, counted):
+def in_python(y, floor):
     fit = partial(ddecon.fit, y, "x")
     random = np.random.default_rng(0)
     for method in METHODS:
         controls = y["true_beta"].to_numpy() == 0 if method == "ruv4" else None
-        yield timed(f"fit, {method}", partial(fit, method=method, n_factors=6, controls=controls), given)
+        yield timed(f"fit, {method}", partial(fit, method=method, n_factors=6, controls=controls), floor)
     for estimator in ESTIMATORS:
         yield timed(
             f"fit, {estimator} count",
             partial(fit, n_factors=estimator),
-            counted if estimator == "permutation" else given,
+            floor,
         )
     for solver in ("gram", "tsqr", "randomized"):
-        yield timed(f"fit, {solver}", partial(fit, n_factors=6, svd=solver), given)
-    yield timed("fit, 100 factors", partial(fit, n_factors=100), given)
+        yield timed(f"fit, {solver}", partial(fit, n_factors=6, svd=solver), floor)
+    yield timed("fit, 100 factors", partial(fit, n_factors=100), floor)
     covariates = {f"c{number}": ("sample", random.normal(size=y.shape[1])) for number in range(100)}
     variants = {
         "100 covariates": (y.assign_coords(covariates), list(covariates)),
@@ -89,13 +89,16 @@ def in_python(y, given, counted):
         ),
         "counts": (y.copy(data=random.poisson(np.exp(4 + y.to_numpy() / 4)).astype(float)), None),
     }
+    variants["unequal sample quality"] = (y * np.exp(random.normal(0, 0.3, y.shape[1])), None)
+    pairs = y.assign_coords(donor=("sample", np.arange(y.shape[1]) % (y.shape[1] // 2)))
+    variants |= {"pairs, fixed": (pairs, "C(donor)"), "pairs, random": (pairs, "(1|donor)")}
     for name, (matrix, adjust) in variants.items():
-        yield timed(f"fit, {name}", partial(ddecon.fit, matrix, "x", adjust, n_factors=6), given)
+        yield timed(f"fit, {name}", partial(ddecon.fit, matrix, "x", adjust, n_factors=6), floor)
     del variants, matrix
     single = y.astype(np.float32)
-    yield timed("fit, float32, counted", partial(ddecon.fit, single, "x"), dense_floor(single.to_numpy(), 4))
+    yield timed("fit, float32, counted", partial(ddecon.fit, single, "x"), dense_floor(single.to_numpy()))
     result, copy = fit(n_factors=6), best_of(y.to_numpy().copy)
-    yield timed("sweep, 0 to 10", partial(ddecon.sweep, y, "x", counts=range(11)), given)
+    yield timed("sweep, 0 to 10", partial(ddecon.sweep, y, "x", counts=range(11)), floor)
     yield timed("adjust", lambda: ddecon.adjust(y, result).compute(), copy)
     yield timed("score", partial(ddecon.score, y, result), copy)
 
@@ -103,17 +106,17 @@ def in_python(y, given, counted):
 def factors(shape):
     samples, features = SHAPES[shape]
     y = ddecon.simulate_cohort(samples, features, factors=6, overlap=False, rho=0.4, seed=11).compute()
-    given, counted = dense_floor(y.to_numpy()), dense_floor(y.to_numpy(), 4)
-    yield from in_python(y, given, counted)
+    floor = dense_floor(y.to_numpy())
+    yield from in_python(y, floor)
     write_matrix(y, "y.zarr")
     write_table(y.round(4).to_pandas(), "y.tsv")
     stored, copy = (partial(ddecon.fit, ddecon.read("y.zarr"), "x"), best_of(partial(y.to_numpy().tofile, "copy")))
-    yield timed("fit, store, counted", stored, counted)
+    yield timed("fit, store, counted", stored, floor)
     with session(Settings(workers=2)):
-        yield timed("fit, store, 2 workers, counted", stored, counted, warm=True)
-    yield typed("fit y.zarr --primary x --out fit", counted)
-    yield typed("fit y.zarr --primary x --workers 2 --out fit", counted)
-    yield typed("sweep y.zarr --primary x --largest 10 --out sweep", counted)
+        yield timed("fit, store, 2 workers, counted", stored, floor, warm=True)
+    yield typed("fit y.zarr --primary x --out fit", floor)
+    yield typed("fit y.zarr --primary x --workers 2 --out fit", floor)
+    yield typed("sweep y.zarr --primary x --largest 10 --out sweep", floor)
     yield typed("adjust y.zarr --fit fit --out clean", copy)
     yield typed("score y.zarr --fit fit --out scores", copy)
     yield typed("export fit --for limma --out design.tsv", 0)

@@ -61,18 +61,19 @@ def floor(path, y, fit, passes):
         vectors = np.ones((width, y.shape[1]), dtype)
         return blas_seconds(y, lambda block: (vectors @ block.T) @ block)
 
-    nulls, factors = fit.sizes["permutation"], fit.sizes["factor"]
-    seconds = passes.total() * reading_seconds(path) + thin(2) / 2 + thin(2 + factors) / 2
+    # Two regressions, and the tests' residuals. The nulls of so large a matrix take no pass.
+    factors = fit.sizes["factor"]
+    seconds = passes.total() * reading_seconds(path) + thin(2) / 2 + thin(2 + factors) * 1.5
     if fit.attrs["svd"] == "gram":
-        return seconds + (1 + nulls) * blas_seconds(y, lambda block: block.T @ block)
-    return seconds + (passes["Krylov pass"] + 4 * nulls) * thin(16 if nulls else krylov_width(factors))
+        return seconds + blas_seconds(y, lambda block: block.T @ block)
+    return seconds + passes["Krylov pass"] * thin(krylov_width(factors) if fit.attrs["count"] == "given" else 16)
 
 
 def run(folder, samples, features, factors="permutation"):
     path, passes = store(folder, samples, features), Counter()
 
     def count(label, steps):
-        passes[label] += label != "read"
+        passes[label] += label not in ("read", "permutations")
         return nullcontext(lambda: None)
 
     with session(Settings(workers=WORKERS, memory="1GB")):

@@ -10,6 +10,8 @@ from ddecon.arrays import Bools, Floats
 _HUBER, _BISQUARE = 1.345, 4.0
 _MOST_STEPS = 100
 _POINTS = 5000
+#: Features are taken this many at a time, which stay in the processor's cache.
+_PIECE = 4096
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,17 @@ def robust_regression(effects: Floats, loadings: Floats) -> RobustFit:
     residual, so that the fit does not depend on how the primary columns are coded.
     """
     columns, count = effects.shape[1], loadings.shape[1]
-    data = np.ascontiguousarray(np.hstack([effects, loadings]).T)
+    data = np.empty((columns + count, len(effects)))
+    for start in range(0, len(effects), _PIECE):
+        rows = slice(start, start + _PIECE)
+        data[:columns, rows], data[columns:, rows] = effects[rows].T, loadings[rows].T
     slopes: Floats = np.zeros((columns, count))
     for loss, constant, tolerance in ((_huber, _HUBER, 1e-2), (_bisquare, _BISQUARE, 1e-4)):
         cut = chdtri(columns, chdtrc(1, constant**2))
         last = np.zeros_like(data[:columns])
         for step in range(_MOST_STEPS):
-            z = _whitened(slopes) @ data
+            whitening = _whitened(slopes)
+            z = whitening @ data
             squares = np.einsum("ij,ij->j", z, z)
             weights, slope = loss(squares / cut, columns)
             change, last = np.sqrt(np.mean((z - last) ** 2)), z
@@ -46,7 +52,7 @@ def robust_regression(effects: Floats, loadings: Floats) -> RobustFit:
             # By Stein's lemma, noise in the loadings adds the summed slope of the loss to each eigenvalue.
             # For null features that is Σwz²; features that respond add nothing to it, as they should not.
             noise = np.clip(slope, 0, values / 2)
-            signal, residuals = values - noise, data[:columns] - slopes @ data[columns:]
+            signal, residuals = values - noise, np.linalg.inv(whitening[:, :columns]) @ z
             gradient = (residuals * weights) @ data[columns:].T @ axes + slopes @ axes * noise
             slopes = slopes + gradient / signal @ axes.T
             if change < tolerance:
@@ -58,7 +64,7 @@ def robust_regression(effects: Floats, loadings: Floats) -> RobustFit:
 
 def _moments(rows: Floats, weights: Floats) -> Floats:
     """The weighted products of some long rows, in pieces that stay in the cache."""
-    total, step = np.zeros((len(rows), len(rows))), 4096
+    total, step = np.zeros((len(rows), len(rows))), _PIECE
     for start in range(0, len(weights), step):
         rooted = rows[:, start : start + step] * np.sqrt(weights[start : start + step])
         total += rooted @ rooted.T
