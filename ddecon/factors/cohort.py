@@ -49,7 +49,7 @@ class Cohort:
         nothing = np.zeros(len(self.y), bool)
         arguments: dict[str, Any] = {
             "pick": nothing if self.wanted.features is None else self.wanted.features,
-            "low_count": nothing if self._low_count is None else self._low_count,
+            "low_count": nothing if self.low_count is None else self.low_count,
             "tile": None if self.wanted.gram else self.blocks.tile(columns),
             "row_bytes": None if self.wanted.gram else 8 * (5 * samples + 3 * columns),
             "sum_bytes": 12 * samples**2 * self.wanted.gram,
@@ -66,7 +66,8 @@ class Cohort:
         return self.survey.regression
 
     @property
-    def _low_count(self) -> Bools | None:
+    def low_count(self) -> Bools | None:
+        """For counts, the features with too few reads to be tested."""
         return self.y["low_count"].to_numpy().astype(bool) if "low_count" in self.y.coords else None
 
     @cached_property
@@ -102,7 +103,7 @@ class Cohort:
     def screened(self, regression: Regression) -> Ints:
         """Each feature's `Status` under some regression."""
         sums = (regression.mean, regression.variation, regression.rss)
-        return screen(*sums, regression.n, regression.df, self.blocks.dtype, self._low_count)
+        return screen(*sums, regression.n, regression.df, self.blocks.dtype, self.low_count)
 
     def testable(self, regression: Regression) -> Bools:
         """The usable features that still have noise and degrees of freedom under some regression."""

@@ -31,12 +31,16 @@ class Effects:
     overlap: Overlap
     total: Bools
     """By term: whether the plain columns repeat the total effect."""
-    joint_total: bool
+
+    @property
+    def joint_total(self) -> bool:
+        """Whether the joint test is of the total effect, as it is where any term is."""
+        return bool(self.total.any())
 
     @property
     def removed(self) -> Bools:
         """The factors that the plain columns adjust for in every term."""
-        return self.in_total if self.total.any() else self.in_direct
+        return self.in_total if self.joint_total else self.in_direct
 
 
 def factor_names(n_factors: int) -> list[str]:
@@ -56,7 +60,7 @@ def choose_effects(
     in_total = _unrelated(problem, solution, in_direct) if solution.robust else np.zeros(len(names), bool)
     overlap = term_overlap(problem.cohort.design, solution.adjusting_for(in_direct), factors.scores[:, in_direct])
     total = overlap.separated if effect == "auto" else np.full(len(overlap.r2), effect == "total")
-    return Effects(in_direct, in_total, overlap, total, bool(total.any()))
+    return Effects(in_direct, in_total, overlap, total)
 
 
 def term_associations(problem: Problem, solution: Solution) -> Floats:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.factors.cohort import Cohort
@@ -101,12 +100,13 @@ class Noise:
         return self.model if self.strengths is None else self.model.imputing(self.factors, self.strengths)
 
 
-def pilot_candidates(y: xr.DataArray) -> Ints:
+def pilot_candidates(cohort: Cohort) -> Ints:
     """The features from which the pilot is taken, by a hash of their IDs, so that their order is of no account.
 
     There are some to spare, so that an unusable feature changes no other's result.
     """
-    eligible = np.flatnonzero(~y["low_count"].to_numpy().astype(bool)) if "low_count" in y.coords else np.arange(len(y))
+    y, low_count = cohort.y, cohort.low_count
+    eligible = np.arange(len(y)) if low_count is None else np.flatnonzero(~low_count)
     wanted = 3 * _pilot_size(y.shape[1]) // 2
     hashes = pd.util.hash_array(y.indexes["feature"].to_numpy()[eligible], categorize=False)
     lowest = np.argpartition(hashes, wanted)[:wanted] if len(hashes) > wanted else np.arange(len(hashes))

@@ -77,7 +77,7 @@ def open_problem(y: xr.DataArray, options: ModelOptions, n_factors: int | None =
     weighted = weights in ("both", "samples")
     groupings = [] if options.independent else nested_groupings(cohort.design, sample_table(cohort.y))
     piloted = method.standardised or weighted or groupings or cohort.design.random
-    ranked = pilot_candidates(cohort.y) if piloted else np.empty(0, int)
+    ranked = pilot_candidates(cohort) if piloted else np.empty(0, int)
     picked = np.zeros(len(cohort.y), bool)
     picked[ranked] = True
     # A count needs the Gram matrix, which the first pass can bring unless a random intercept is yet to be estimated.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddecon.arrays import Bools, Floats, Ints
-from ddecon.kernels.jit import jit
+from ddecon.kernels.jit import dot, jit
 
 #: A variable with a smaller share of its variance left is taken as fully determined.
 _DETERMINED = 1e-10
@@ -191,23 +191,15 @@ def hub_tests(
         block = np.empty((len(lost) + len(nodes), len(lost) + len(nodes)))
         for i in range(len(lost)):
             for k in range(i + 1):
-                block[i, k] = (i == k) - _dot(basis[lost[i]], basis[lost[k]])
+                block[i, k] = (i == k) - dot(basis[lost[i]], basis[lost[k]])
         for i, u in enumerate(nodes):
             row = len(lost) + i
             for k in range(len(lost)):
                 block[row, k] = residuals[u, lost[k]] / np.sqrt(len(basis))
             for k in range(i + 1):
-                block[row, len(lost) + k] = _dot(residuals[u], residuals[nodes[k]]) / max(len(basis), 1)
+                block[row, len(lost) + k] = dot(residuals[u], residuals[nodes[k]]) / max(len(basis), 1)
         r[test], counts[test] = _last_two(block, len(block)), len(basis) - len(lost)
     return r, counts
-
-
-@jit
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for t in range(len(first)):
-        total += first[t] * second[t]
-    return total
 
 
 @jit

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddecon.arrays import Floats, Ints
-from ddecon.kernels.jit import jit
+from ddecon.kernels.jit import dot, jit
 
 #: The design is orthonormal for complete rows, so a pivot is a fraction. One this small is a direction with no data.
 _PIVOT = 1e-9
@@ -147,9 +147,9 @@ def _fill(block: Floats, rows: Ints, model: RowModel, fits: RowFits) -> None:
         fits.df[i] = max(0, fits.observed[i] - _solve(model, work, fits.pivots[i]))
         for sample in work.missing[:missing]:
             group = model.groups[sample]
-            group_residual = work.group_totals[group] - _dot(work.group_sums[group], work.coef)
+            group_residual = work.group_totals[group] - dot(work.group_sums[group], work.coef)
             group_effect = group_residual * _shrinkage(work.group_weights[group], model.group_precision)
-            row[sample] = mean + _dot(model.design[sample], work.coef) + group_effect
+            row[sample] = mean + dot(model.design[sample], work.coef) + group_effect
 
 
 @jit
@@ -167,13 +167,13 @@ def _fit(values: Floats, weights: Floats, model: RowModel, contrasts: Floats, pr
         fits.observed[i] = len(row) - missing
         fits.df[i] = max(0, fits.observed[i] - _solve(model, work, fits.pivots[i]))
         _whitened_residuals(model, work, row)
-        fits.rss[i] = _dot(row, row)
+        fits.rss[i] = dot(row, row)
         for term in range(len(contrasts)):
             for column in range(len(work.coef)):
                 roots[term, column] = contrasts[term, column]
-            estimable = _forward(work.lower, roots[term]) <= _PIVOT * _dot(contrasts[term], contrasts[term])
-            fits.beta[i, term] = _dot(contrasts[term], work.coef)
-            fits.unit_variance[i, term] = _dot(roots[term], roots[term]) if estimable else np.nan
+            estimable = _forward(work.lower, roots[term]) <= _PIVOT * dot(contrasts[term], contrasts[term])
+            fits.beta[i, term] = dot(contrasts[term], work.coef)
+            fits.unit_variance[i, term] = dot(roots[term], roots[term]) if estimable else np.nan
         fits.wald[i] = _wald(roots[:primary], fits.beta[i], fits.unit_variance[i])
 
 
@@ -278,7 +278,7 @@ def _solve(model: RowModel, work: _Work, pivots: Floats) -> int:
             shrinkage = _shrinkage(work.group_weights[group], model.group_precision)
             work.scaled[sample] -= work.weights[sample] * shrinkage * work.group_totals[group]
     for column in range(len(work.coef)):
-        work.coef[column] = _dot(model.transposed[column], work.scaled)
+        work.coef[column] = dot(model.transposed[column], work.scaled)
         pivots[column] = work.lower[column, column] ** 2
     _forward(work.lower, work.coef)
     _backward(work.lower, work.coef)
@@ -317,10 +317,10 @@ def _wald(roots: Floats, beta: Floats, variance: Floats) -> float:
             return np.nan
         z[a] = beta[a] / np.sqrt(variance[a])
         for b in range(a + 1):
-            correlation[a, b] = _dot(roots[a], roots[b]) / np.sqrt(variance[a] * variance[b])
+            correlation[a, b] = dot(roots[a], roots[b]) / np.sqrt(variance[a] * variance[b])
     _cholesky(correlation)
     _forward(correlation, z)
-    return _dot(z, z)
+    return dot(z, z)
 
 
 @jit
@@ -333,22 +333,14 @@ def _products(vectors: Floats, out: Floats) -> None:
 
 
 @jit
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@jit
 def _cholesky(lower: Floats) -> int:
     """Factor a lower triangle in place, and return its rank. A direction with no data gets a zero column."""
     rank = 0
     for a in range(len(lower)):
         for b in range(a):
-            rest = lower[a, b] - _dot(lower[a, :b], lower[b, :b])
+            rest = lower[a, b] - dot(lower[a, :b], lower[b, :b])
             lower[a, b] = rest / lower[b, b] if lower[b, b] else 0.0
-        pivot = lower[a, a] - _dot(lower[a, :a], lower[a, :a])
+        pivot = lower[a, a] - dot(lower[a, :a], lower[a, :a])
         lower[a, a] = np.sqrt(pivot) if pivot > _PIVOT else 0.0
         rank += pivot > _PIVOT
     return rank
@@ -359,7 +351,7 @@ def _forward(lower: Floats, x: Floats) -> float:
     """Solve in place, and return the squared size of what lay in directions with no data."""
     lost = 0.0
     for a in range(len(x)):
-        rest = x[a] - _dot(lower[a, :a], x[:a])
+        rest = x[a] - dot(lower[a, :a], x[:a])
         x[a] = rest / lower[a, a] if lower[a, a] else 0.0
         lost += 0.0 if lower[a, a] else rest * rest
     return lost
