@@ -62,6 +62,15 @@ def array_metadata(shape: Sequence[int], dtype: np.dtype[Any], dims: Sequence[st
     return array.metadata
 
 
+def has_our_layout(metadata: Any) -> bool:
+    """Whether a matrix is chunked, named and encoded as ddecon writes it, and so has a file for every chunk."""
+    if metadata.zarr_format != 3:
+        return False
+    ours = array_metadata(metadata.shape, np.dtype(np.float64), ("feature", "sample"), {})
+    alike = all(getattr(metadata, name) == getattr(ours, name) for name in ("codecs", "chunk_key_encoding"))
+    return alike and metadata.dimension_names == ours.dimension_names and metadata.chunks[1:] == ours.chunks[1:]
+
+
 def write_rows(url: str, key: str, metadata: Any, start: int, values: NDArray[Any]) -> list[bytes]:
     """Write whole chunks of an array from row `start` on, and return the checksum of each."""
     store = _Recording(zarr_store(url, read_only=False))
@@ -77,16 +86,16 @@ def read_array(store: Store, key: str, metadata: Any) -> NDArray[Any]:
 
 
 class StoredMatrix(Source):
-    """The matrix of a store that ddecon wrote. `checksums` has the CRC-32C of each chunk, in hex."""
+    """The matrix of a store that ddecon wrote. `checksums` has the CRC-32C of each chunk, in hex, if they are known."""
 
-    def __init__(self, place: str, metadata: Any, checksums: str) -> None:
+    def __init__(self, place: str | FsspecStore, metadata: Any, checksums: str = "") -> None:
         self.place, self.metadata, self.checksums = place, metadata, bytes.fromhex(checksums)
         self.shape, self.dtype, self.rows = metadata.shape, metadata.data_type.to_native_dtype(), metadata.chunks[0]
-        self.is_remote = not is_local(locate(place)[0])
+        self.is_remote = not (isinstance(place, str) and is_local(locate(place)[0]))
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         stop = min(stop, self.shape[0])
-        store = zarr_store(self.place)
+        store = zarr_store(self.place) if isinstance(self.place, str) else self.place
         if isinstance(store, LocalStore):
             return self._read_files(store, start, stop)
         return np.asarray(_array(_Checking(store, self.checksums), MATRIX, self.metadata)[start:stop])

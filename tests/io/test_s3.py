@@ -1,3 +1,4 @@
+import pickle
 from collections import Counter
 from functools import partial
 
@@ -14,7 +15,7 @@ from s3fs.errors import translate_boto_error
 from ddecon import InputError, RunError, adjust, fit, ingest, read, simulate_cohort
 from ddecon.io.files import names_in, remove
 from ddecon.io.output import Output
-from ddecon.io.store import write_matrix
+from ddecon.io.store import with_source, write_matrix
 from ddecon.io.write import write_table, write_text
 from ddecon.workflow.record import describe_input
 from tests.io.files import matrix
@@ -38,6 +39,8 @@ def test_text_and_stores_on_s3(s3, monkeypatch):
 
     write_matrix(read(store) + 1, store, overwrite=True)
     np.testing.assert_array_equal(xr.open_zarr(store)["matrix"], y + 1)
+    opened = with_source(xr.open_zarr(store)["matrix"][3:, 1:])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(opened)), y[3:, 1:] + 1)
     assert s3.ls("io-tests", refresh=True) == ["io-tests/samples.csv", "io-tests/y.tsv.gz", "io-tests/y.zarr"]
 
     y.to_dataset(name="y").to_zarr("s3://io-tests/theirs.zarr", zarr_format=2)
@@ -46,6 +49,8 @@ def test_text_and_stores_on_s3(s3, monkeypatch):
     s3.rm_file("io-tests/y.zarr/matrix/c.1.0")
     with pytest.raises(InputError, match=r"c\.1\.0 is missing"):
         read(store).compute()
+    with pytest.raises(InputError, match=r"c\.1\.0 is missing"):
+        with_source(xr.open_zarr(store)["matrix"]).compute()
     with pytest.raises(RunError, match="Cannot write"):
         write_matrix(y, "s3://mistyped/y.zarr")
     assert not s3.exists("mistyped")

@@ -12,7 +12,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from ddecon.engine.selection import origin_of, selection_of
 from ddecon.engine.source import Source, as_dask, selected, source_of
-from ddecon.io.chunks import MATRIX, StoredMatrix
+from ddecon.io.chunks import MATRIX, StoredMatrix, has_our_layout
 from ddecon.io.labels import relabelled
 from ddecon.io.paths import absolute
 from ddecon.io.store.layout import is_intact, read_root
@@ -49,12 +49,15 @@ def _opened_source(lazy: Any, turned: bool) -> Source | None:
     if len(arrays) != 1 or arrays[0].shape != lazy.shape:
         return None
     [array] = arrays
-    # On other storage a direct read gains nothing, and only xarray's store has the user's storage options.
-    if isinstance(array.store, LocalStore) and not turned and not _DECODING & set(array.attrs):
+    as_stored = not turned and not _DECODING & set(array.attrs)
+    if as_stored and isinstance(array.store, LocalStore):
         path = array.store.root / array.path
         root = read_root(path.parent) if path.name == MATRIX else None
         if root and is_intact(root):
             return StoredMatrix(absolute(path.parent), array.metadata, root["attributes"]["ddecon_checksums"])
+    # Only xarray's store has the user's storage options.
+    if as_stored and isinstance(array.store, FsspecStore) and array.path == MATRIX and has_our_layout(array.metadata):
+        return StoredMatrix(array.store, array.metadata)
     return _Decoded(lazy, array.chunks, turned, is_remote=isinstance(array.store, FsspecStore))
 
 
