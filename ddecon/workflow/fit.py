@@ -14,7 +14,9 @@ from ddecon.io.store import write_result
 from ddecon.io.write import write_table
 from ddecon.options.fit import FitOptions, SweepOptions
 from ddecon.report.fit.covariates import references
-from ddecon.report.fit.summary import describe_factors, headline
+from ddecon.report.fit.evidence import Evidence
+from ddecon.report.fit.factors import factor_table
+from ddecon.report.fit.summary import headline
 from ddecon.report.inputs import what_was_read
 from ddecon.workflow.analysis import write_twins
 from ddecon.workflow.report import write_report
@@ -24,13 +26,14 @@ from ddecon.workflow.run import Run
 def run_fit(run: Run, y: xr.DataArray, options: FitOptions) -> xr.Dataset:
     """Fit, and write the results, the factors, what each factor is, and fit.zarr."""
     result = fit.with_options(y, options)
+    evidence = Evidence(result)
     with stage("write"):
         write_twins(run, results_table(result), "results")
         write_twins(run, factors_table(result["factors"]), "factors")
-        write_table(describe_factors(result), run.path("factor_summary.tsv"))
+        write_table(factor_table(evidence), run.path("factor_summary.tsv"))
         write_result(result, run.path("fit.zarr"))
-    run.record["results"].update(headline(result))
-    write_report(run, result, y)
+    run.record["results"].update(headline(evidence))
+    write_report(run, evidence.with_matrix(y))
     return result
 
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import stage
+from ddecon.report.fit.evidence import Evidence
 from ddecon.workflow.record import versions
 from ddecon.workflow.run import Run
 
@@ -42,11 +43,15 @@ def make_report(result: Any, y: Any = None) -> "Report":
     >>> report.title
     'Features that respond to x'
     """
+    return _report(Evidence(result, y) if isinstance(result, xr.Dataset) else result)
+
+
+def _report(result: Any) -> "Report":
     with blas_threads(1):
-        if isinstance(result, xr.Dataset):
+        if isinstance(result, Evidence):
             from ddecon.report.fit.sections import fit_report
 
-            return fit_report(result, y, _versions(result))
+            return fit_report(result, _versions(result.fit))
         if isinstance(result, pd.DataFrame) and result.attrs.get("analysis") == "scan":
             from ddecon.report.pathway.scan import scan_report
 
@@ -57,13 +62,13 @@ def make_report(result: Any, y: Any = None) -> "Report":
         return pathway_report(as_results(result), versions())
 
 
-def write_report(run: Run, result: Any, y: xr.DataArray | None = None) -> None:
-    """Write report.html, unless the run is to have none. A failure here must not cost the results."""
+def write_report(run: Run, result: Any) -> None:
+    """Write report.html for a fit's `Evidence` or a pathway's result. A failure here must not cost the results."""
     if not run.report:
         return
     try:
         with stage("report"):
-            report = replace(make_report(result, y), notes=run.notes, provenance=_provenance(run.record))
+            report = replace(_report(result), notes=run.notes, provenance=_provenance(run.record))
             run.write_text("report.html", report.html())
         for line in report.attention:
             if line not in run.record["results"].get("attention", []):  # the summary has the others

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import ddecon
 from ddecon.cli.app import app
+from ddecon.report.fit.evidence import Evidence
 from ddecon.report.fit.summary import headline
 from ddecon.report.page import Panels
 
@@ -91,4 +92,4 @@ def follow(page, folder):
 
 def summary(fit):
     """What the terminal says of a fit."""
-    return headline(fit)["summary"]
+    return headline(Evidence(fit))["summary"]

@@ -8,6 +8,7 @@ import xarray as xr
 
 import ddecon
 from ddecon.report.fit.confounders import is_technical
+from ddecon.report.fit.evidence import Evidence
 from ddecon.report.fit.summary import describe_factors, headline
 from ddecon.report.inputs import in_words, what_was_read
 from tests.factors.helpers import study
@@ -50,7 +51,7 @@ def hits(fit, name):
 def test_a_response_that_runs_through_a_factor_is_kept():
     fit = ddecon.fit(planted(response()), "group")
     total, direct, without = (hits(fit, f"padj_{name}") for name in ("total", "direct", "unadjusted"))
-    text, facts = summary(fit), json.loads(json.dumps(headline(fit)))
+    text, facts = summary(fit), json.loads(json.dumps(headline(Evidence(fit))))
     assert text.startswith(f"tumour against control: {total} hits for the total effect, and {direct} for the direct")
     assert "results give the total effect, because" in text
     assert "group: the reference is control (30 samples), against tumour (30)." in text
@@ -72,7 +73,7 @@ def test_forcing_the_direct_effect_on_it_is_warned_of():
     fit = ddecon.fit(planted(response()), "group", effect="direct")
     assert "direct effect, as asked. If group was assigned at random" in summary(fit)
     assert "--keep-factors SV1" in summary(fit)
-    assert "Use --effect total" in headline(fit)["attention"][0]
+    assert "Use --effect total" in headline(Evidence(fit))["attention"][0]
     assert biology(fit).startswith("Only if")
 
 
@@ -99,7 +100,7 @@ def test_a_column_that_only_goes_with_the_group_is_not_blamed():
 
 @pytest.mark.parametrize(("agreeing", "words"), [(59, "strongly confounded|accounts for"), (60, "completely")])
 def test_a_batch_that_no_factor_can_remove_calls_for_attention(agreeing, words):
-    facts = headline(ddecon.fit(planted(batch(agreeing), batch=batch(agreeing)), "group", n_factors=0))
+    facts = headline(Evidence(ddecon.fit(planted(batch(agreeing), batch=batch(agreeing)), "group", n_factors=0)))
     assert any(word in facts["findings"][0] for word in words.split("|"))
     assert "may be due to batch" in facts["attention"][0]
 
@@ -116,7 +117,7 @@ def test_a_small_study_whose_groups_lie_apart_is_told_so():
     fit = ddecon.fit(planted(response()), "group", effect="direct").assign_attrs(effect="auto")
     fit["separated"][:] = False
     assert "too few samples to tell a response from a confounder" in summary(fit)
-    assert "Use --effect total" in headline(fit)["attention"][0]
+    assert "Use --effect total" in headline(Evidence(fit))["attention"][0]
 
 
 def test_technical_names():
@@ -130,7 +131,7 @@ def test_technical_names():
 )
 def test_ordinary_real_studies_need_no_attention(shared, name, primary, adjust):
     fit = ddecon.fit(study(shared, name), primary, adjust)
-    assert not headline(fit)["attention"]
+    assert not headline(Evidence(fit))["attention"]
     assert ("tracks batch" in summary(fit)) == (name == "bladder")
 
 

@@ -10,7 +10,6 @@ from scipy.special import fdtrc
 
 from ddecon.arrays import Bools, Floats
 from ddecon.kernels.multitest import adjust_pvalues
-from ddecon.kernels.regression import project_out
 from ddecon.prepare.matrix import sample_table
 
 #: Whole numbers may be labels, such as batches 1 to 5, while a level has this many samples on average.
@@ -135,4 +134,6 @@ def _left(both: Floats, count: int, used: int) -> tuple[Floats, int]:
     """The residual squares of the first `count` columns on the rest, and their degrees of freedom."""
     vectors, values, _ = np.linalg.svd(both[:, count:], full_matrices=False)
     basis = vectors[:, values > 1e-7]
-    return np.sum(project_out(both[:, :count], basis) ** 2, axis=0), len(both) - used - basis.shape[1]
+    responses, explained = both[:, :count], basis.T @ both[:, :count]
+    squares = np.einsum("ij,ij->j", responses, responses) - np.sum(explained**2, axis=0)
+    return squares.clip(min=0), len(both) - used - basis.shape[1]

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ddecon.arrays import Ints
 from ddecon.errors import InputError
 from ddecon.factors.matching import turned
 from ddecon.factors.stored import checked_fit
 from ddecon.kernels.multitest import ALPHA
+from ddecon.kernels.samples import tiles
 from ddecon.options.methods import METHODS
 from ddecon.prepare.matrix import as_labelled
 from ddecon.report.fit.confounders import Confounder, confounder
@@ -24,6 +26,9 @@ from ddecon.report.fit.terms import TermTests, hits_of
 _MOST_TERMS = 4
 #: A subsample with fewer hits than this says little about their number.
 _COUNTABLE = 20
+#: A factor is described by this many features.
+TOP_FEATURES = 5
+_OF_THE_MATRIX = ("y", "subsample", "swept", "components")
 
 
 @dataclass
@@ -37,6 +42,12 @@ class Evidence:
         self.fit = checked_fit(self.fit)
         if self.y is not None:
             self.y = turned(as_labelled(self.y), self.fit)
+
+    def with_matrix(self, y: xr.DataArray) -> "Evidence":
+        """The evidence with the matrix too. What has been worked out from the fit alone is kept."""
+        fuller = Evidence(self.fit, y)
+        vars(fuller).update({name: value for name, value in vars(self).items() if name not in _OF_THE_MATRIX})
+        return fuller
 
     @cached_property
     def terms(self) -> list[TermTests]:
@@ -69,6 +80,22 @@ class Evidence:
         """Each sample's weight over the median. `None` where all weigh the same."""
         weights = pd.Series(self.fit["sample_weight"].to_numpy(), self.fit.indexes["sample"])
         return None if np.allclose(weights, weights.iloc[0]) else weights / weights.median()
+
+    @cached_property
+    def strongest(self) -> dict[str, Ints]:
+        """By factor, the places of the tested features that weigh most in it, the strongest first."""
+        loadings, tested = self.fit["loadings"].to_numpy(), self.fit["status"].to_numpy() == "ok"
+        scale = np.where(tested, np.sqrt(self.fit["weight"].to_numpy()), np.nan)
+        runs = list(tiles(len(loadings), max(1, loadings.shape[1])))
+        peaks = np.array([np.fmax.reduce(np.abs(loadings[run]) * scale[run, None]) for run in runs])
+        places, found = np.arange(len(loadings)), {}
+        for column, factor in enumerate(self.fit.indexes["factor"]):
+            # The largest values lie in the runs with the highest peaks.
+            highest = np.sort(np.argsort(-peaks[:, column], stable=True)[:TOP_FEATURES])
+            rows = np.concatenate([places[runs[run]] for run in highest])
+            sizes = pd.Series(np.abs(loadings[rows, column]) * scale[rows], rows)
+            found[factor] = sizes.nlargest(TOP_FEATURES).dropna().index.to_numpy()
+        return found
 
     @cached_property
     def associations(self) -> Associations:

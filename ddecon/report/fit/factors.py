@@ -5,11 +5,11 @@ import pandas as pd
 
 from ddecon.report.fit.confounders import is_technical
 from ddecon.report.fit.covariates import known_covariates, named_in
-from ddecon.report.fit.evidence import Evidence
+from ddecon.report.fit.evidence import TOP_FEATURES, Evidence
 from ddecon.report.fit.terms import TermTests, feature_names
 from ddecon.report.words import counted, decimals, joined, percent, shortened
 
-_TOP_FEATURES, _TRACKED = 5, 3
+_TRACKED = 3
 #: A column that explains less of a factor than this is not worth naming.
 _LEAST_R2 = 0.1
 #: A factor that carries this share of the total effect is worth naming.
@@ -31,14 +31,12 @@ def factor_table(evidence: Evidence) -> pd.DataFrame:
     return by_term.reset_index("term").join(table)
 
 
-def top_features(evidence: Evidence, factor: str, count: int = _TOP_FEATURES) -> list[str]:
+def top_features(evidence: Evidence, factor: str, count: int = TOP_FEATURES) -> list[str]:
     """The features that weigh most in a factor, each with the sign of its loading."""
-    loadings = evidence.fit["loadings"].sel(factor=factor).to_numpy()
-    weighted = pd.Series(np.abs(loadings) * np.sqrt(evidence.fit["weight"].to_numpy()))
-    weighted = weighted[evidence.fit["status"].to_numpy() == "ok"]
-    rows = weighted.nlargest(count).dropna().index.to_numpy()
-    names = feature_names(evidence.fit, rows)
-    return [f"{name} ({'+' if loading > 0 else '−'})" for name, loading in zip(names, loadings[rows], strict=True)]
+    fit, rows = evidence.fit, evidence.strongest[factor][:count]
+    loadings = fit["loadings"].to_numpy()[rows, fit.indexes["factor"].get_loc(factor)]
+    each = zip(feature_names(fit, rows), loadings, strict=True)
+    return [f"{name} ({'+' if loading > 0 else '−'})" for name, loading in each]
 
 
 def tracked(evidence: Evidence, factor: str) -> list[str]:

@@ -23,9 +23,9 @@ _TOP_FEATURES, _ANNOTATIONS, _TOP_FACTORS = 15, 2, 12
 _MOST_LEVELS = 20
 
 
-def fit_report(fit: xr.Dataset, y: xr.DataArray | None, versions: Mapping[str, str]) -> Report:
+def fit_report(evidence: Evidence, versions: Mapping[str, str]) -> Report:
     """Without the matrix, the two figures that need it are left out."""
-    evidence = Evidence(fit, y)
+    fit = evidence.fit
     sections = [
         PageSection("Did it remove my biology?", list(_biology(evidence))),
         PageSection("What are the factors?", list(_what(evidence))),

@@ -17,10 +17,9 @@ from ddecon.report.inputs import what_was_read
 from ddecon.report.words import as_text
 
 
-def headline(fit: xr.Dataset) -> dict[str, Any]:
+def headline(evidence: Evidence) -> dict[str, Any]:
     """For run.json: the terminal's text, both counts by term, the sentences, what was read, and the attributes."""
-    evidence = Evidence(fit)
-    counts = hit_counts(evidence.fit)
+    fit, counts = evidence.fit, hit_counts(evidence.fit)
     opening, further, warnings = findings(evidence), details(evidence), attention(evidence)
     return {
         "effects": counts,
