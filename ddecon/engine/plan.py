@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, NoReturn
 
-from ddecon.engine.resources import Resources
+from ddecon.engine.resources import BASELINE, Resources, driver_memory
 from ddecon.errors import InputError, check_choice
 
 SOLVERS = ("auto", "gram", "tsqr", "randomized")
@@ -19,6 +19,8 @@ _SUM_COPIES = 5
 _TSQR_COPIES = 14
 #: Above this many samples, passes with a few vectors cost less than a Gram matrix even for the count.
 _LARGEST_GRAM = 8000
+#: The features' Gram matrix takes the place of the samples' where it has at most half its side, within these sizes.
+_FEWEST_SAMPLES, _MOST_FEATURES = 400, 5000
 _FEWEST_ROWS = 16
 
 
@@ -32,6 +34,15 @@ class Plan:
     """The solvers that may take over from it, for speed or accuracy. Empty where the user chose."""
     sum_bytes: int
     """The size of what one pass may sum."""
+    whole_spectra: bool = True
+    """Whether a samples × samples matrix is affordable."""
+    of_features: bool = False
+    """Whether the Gram matrix is that of the features. The calling process then holds the residuals."""
+
+    @property
+    def sums_gram(self) -> bool:
+        """Whether the solver takes the samples' Gram matrix, which any pass can sum."""
+        return self.solver == "gram" and not self.of_features
 
     def at_once(self, term_bytes: int) -> int:
         """How many sums of this size one pass can carry."""
@@ -95,12 +106,20 @@ def plan_solver(shape: tuple[int, int], svd: str, vectors: int, resources: Resou
         few_features = 8 * features <= samples and features <= 64
         avoid_gram = "gram" not in fitting or samples > _LARGEST_GRAM or few_features
         solver = "randomized" if avoid_gram and "randomized" in fitting else "gram"
-        return Plan(solver, fitting, room // _SUM_COPIES)
+        of_features = _has_few_features(features, samples)
+        return Plan("gram" if of_features else solver, fitting, room // _SUM_COPIES, solver == "gram", of_features)
     if svd not in fitting:
         solver = "randomized" if svd == "auto" else svd
         remedy = f"Use svd={fitting[-1]!r} (--svd {fitting[-1]})" if fitting else "Ask for fewer factors"
         _refuse(f"The {solver} solver on {samples:,} samples", needs[solver] * 1.5, resources, remedy)
-    return Plan(svd, (), room // _SUM_COPIES)
+    return Plan(svd, (), room // _SUM_COPIES, svd != "randomized")
+
+
+def _has_few_features(features: int, samples: int) -> bool:
+    """Whether the features' Gram matrix is much the smaller, and the caller has room for it and for the residuals."""
+    held = 8 * features * (2 * samples + 3 * features)
+    fits = held <= (driver_memory() - BASELINE) // 3
+    return fits and samples > _FEWEST_SAMPLES and features <= min(samples // 2, _MOST_FEATURES)
 
 
 def check_result(what: str, size: int, available: int) -> None:

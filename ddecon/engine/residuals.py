@@ -1,4 +1,4 @@
-"""A weighted residual matrix M that is never formed, and the passes that multiply by it."""
+"""A weighted residual matrix M and the passes that multiply by it. It is formed only where its rows are few."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +36,11 @@ class Residuals:
         tile = self.blocks.tile(self.model.basis.shape[1])
         shared = (self.model, self.imputer)
         return self.blocks.map_reduce("squares", products.squares, *shared, tile=tile, **self.by_feature)[1]["squares"]
+
+    def rows(self, dtype: DTypeLike) -> Floats:
+        """M itself, without the features that are left out."""
+        tile, shared = self.blocks.tile(self.model.basis.shape[1]), (self.model, self.imputer, dtype)
+        return self.blocks.map_reduce("residuals", products.gathered, *shared, tile=tile, **self.by_feature)[1]["rows"]
 
     def gram(self, dtype: DTypeLike) -> Floats:
         """MᵀM, samples × samples."""

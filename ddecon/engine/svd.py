@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ddecon.arrays import Floats
 from ddecon.engine.plan import Plan, krylov_width
@@ -13,7 +14,17 @@ from ddecon.engine.residuals import Residuals
 from ddecon.engine.resources import driver_memory
 from ddecon.engine.source import InMemory
 from ddecon.engine.tasks import threads_for
-from ddecon.kernels.eigen import DEEPEST, SHALLOWEST, Krylov, fix_signs, leading_pairs, leading_values, squared_pairs
+from ddecon.kernels.eigen import (
+    DEEPEST,
+    SHALLOWEST,
+    Krylov,
+    are_few,
+    fix_signs,
+    leading_pairs,
+    leading_values,
+    sample_vectors,
+    squared_pairs,
+)
 
 log = logging.getLogger(__name__)
 
@@ -37,17 +48,19 @@ class Decomposition:
         self._vectors: Floats = np.empty((residuals.model.samples, 0))
         self._tolerance = _TOLERANCE[residuals.blocks.dtype.itemsize]
         self.gram: Floats | None = None
-        """MᵀM, once it is known."""
+        """MᵀM, or MMᵀ if the plan says so, once it is known."""
+        self._rows: Floats | None = None
+        """M, where `gram` is MMᵀ."""
         self._values: Floats = np.empty(0)
         self._pairs: tuple[Floats, Floats] = (np.empty(0), np.empty((0, 0)))
         self._krylov: Krylov | None = None
 
     def values(self, count: int) -> Floats:
         """The leading eigenvalues. The randomized solver underestimates those in the noise, as for the nulls."""
-        samples = self.residuals.model.samples
+        size = self._gram_size
         # Where so many are wanted that the whole matrix is reduced, the vectors come with them at little more.
-        reduced = samples <= _REDUCED and count > samples // 25
-        if self.solver == "gram" and samples > _SMALL and not reduced:
+        reduced = size <= _REDUCED and not are_few(count, size)
+        if self.solver == "gram" and size > _SMALL and not reduced:
             # Eigenvalues in the noise are slow to converge, and a count needs few of their digits.
             if len(self._values) < count:
                 self._values = leading_values(self._gram_matrix().astype(np.float32), count).astype(float)
@@ -80,10 +93,21 @@ class Decomposition:
             vectors = self._dense(self.residuals.model.df)[1]
         return fix_signs(vectors)[:, best(vectors)[0]]
 
+    @property
+    def _gram_size(self) -> int:
+        return int(np.count_nonzero(self.residuals.weight)) if self.plan.of_features else self.residuals.model.samples
+
     def _gram_matrix(self) -> Floats:
         if self.gram is None:
-            self.gram = self.residuals.gram(self.residuals.blocks.dtype)
+            self.gram = self._new_gram(self.residuals.blocks.dtype)
         return self.gram
+
+    def _new_gram(self, dtype: DTypeLike) -> Floats:
+        if not self.plan.of_features:
+            return self.residuals.gram(dtype)
+        self._rows = None  # so that two are never held
+        self._rows = self.residuals.rows(dtype)
+        return features_gram(self._rows).astype(np.float64, copy=False)
 
     @cached_property
     def _r_factor(self) -> Floats:
@@ -96,7 +120,8 @@ class Decomposition:
                 with threads_for(len(r_factor)):
                     self._pairs = squared_pairs(r_factor, count)
             else:
-                self._pairs = leading_pairs(self._gram_matrix(), count)
+                values, vectors = leading_pairs(self._gram_matrix(), count)
+                self._pairs = values, vectors if self._rows is None else sample_vectors(self._rows, vectors)
         return self._pairs[0][:count], self._pairs[1][:, :count]
 
     def _accurate(self, count: int) -> tuple[Floats, Floats]:
@@ -105,7 +130,7 @@ class Decomposition:
         dtype = self.residuals.blocks.dtype
         if self.solver == "gram" and np.finfo(dtype).eps * values[0] > 10 * self._tolerance * values[-1]:
             if dtype == np.float32:
-                self.gram, self._pairs = self.residuals.gram(np.float64), (np.empty(0), np.empty((0, 0)))
+                self.gram, self._pairs = self._new_gram(np.float64), (np.empty(0), np.empty((0, 0)))
             elif "tsqr" in self.plan.fitting:
                 self.solver, self._pairs = "tsqr", (np.empty(0), np.empty((0, 0)))
         return self._dense(count)
@@ -145,8 +170,12 @@ class Decomposition:
         blocks = self.residuals.blocks
         features, samples = blocks.shape
         reading = 25 if isinstance(blocks.source, InMemory) else 100
-        gram = reading + 40 + samples / 2 + 4 * samples**2 / features
-        return min(int(gram / (reading + 2 * width)), MOST_PASSES)
+        size = self._gram_size
+        eigenproblem = size**2 * min(4 * size, 16 * width) / (features * samples)
+        # Between passes the caller orthogonalises a space of about six blocks, and finds its Ritz pairs.
+        between_passes = width**2 * (80 + 2000 * width / samples) / features
+        gram, thin = reading + 40 + size / 2 + eigenproblem, reading + 2 * width + between_passes
+        return min(int(gram / thin), MOST_PASSES)
 
     def _space(self, width: int) -> Krylov:
         # A space and its images are each held twice while they grow.
@@ -159,6 +188,12 @@ class Decomposition:
             space.absorb(
                 np.hstack([self.residuals.times(part) for part in np.array_split(space.block, passes, axis=1)])
             )
+
+
+def features_gram(rows: Floats) -> Floats:
+    """MMᵀ, in the calling process."""
+    with threads_for(round((len(rows) * rows.size) ** (1 / 3))):
+        return rows @ rows.T
 
 
 def _error_and_rate(values: Floats, residuals: Floats, first: int, stop: int, width: int) -> tuple[float, float]:

@@ -134,8 +134,8 @@ def _by_shape(rule: Callable[[Floats], int], part: float) -> Callable[[Problem],
 
 def _leek(problem: Problem) -> Count:
     cohort, residuals = problem.cohort, problem.decomposition.residuals
-    if problem.decomposition.solver == "randomized":
-        raise InputError("The leek count needs whole spectra, which the randomized solver does not give.")
+    if not cohort.plan.whole_spectra:
+        raise InputError("The leek count needs whole spectra, which take the solver gram or tsqr (svd=, --svd).")
     tenth = np.cumsum(cohort.usable) * 10 / cohort.usable.sum()
     gram, spectra, sizes = np.zeros((cohort.model.samples,) * 2), [], []
     dtype = np.float32 if problem.standardised else np.float64  # unequal features can span many digits

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, fdtrc
 
 from ddecon.arrays import Bools, Floats, Ints
+from ddecon.factors.cohort import Cohort
 from ddecon.factors.problem import Problem, Solution
 from ddecon.factors.regression import Regression
 from ddecon.kernels.count_weights import CountWeights
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.refit import Estimates, Refit, refit
 from ddecon.kernels.robust import null_sd
+from ddecon.kernels.samples import SampleModel
 from ddecon.kernels.sandwich import Sandwich, variance_multipliers
 from ddecon.kernels.tails import two_sided
 from ddecon.prepare.screen import Status
@@ -70,18 +73,43 @@ class Tests:
         return adjust_pvalues(self.F_pvalue)
 
 
-def feature_tests(problem: Problem, solution: Solution, adjustments: list[Bools], direct: Bools) -> list[Tests]:
-    """The tests that adjust for each of some sets of factors, from at most one pass. Equal sets share their tests.
+@dataclass(frozen=True)
+class PendingTests:
+    """One regression's tests, before the pass over the values. It holds no coefficients, so many can wait for one."""
 
-    `direct` is the set of the direct effect, whose errors a robust solution widens.
-    """
+    model: SampleModel
+    """The regression's."""
+    spec: Refit
+    estimates: Estimates
+    """As the coefficients give them. The pass replaces those that need the values."""
+    status: Ints
+    inflation: Floats | float
+    normal: bool
+    widened: bool
+
+    @classmethod
+    def of(cls, problem: Problem, solution: Solution, chosen: Bools, direct: Bools) -> "PendingTests":
+        """For the `chosen` factors. `direct` are those of the direct effect, whose errors a robust solution widens."""
+        cohort, own = problem.cohort, _restricted(problem, solution, chosen)
+        regression, spec = own.regression, _refit(problem, own, all_factors=own is solution)
+        estimates = spec.of_complete(regression.coef, regression.rss)
+        status = np.where(cohort.usable, cohort.screened(regression), cohort.status)
+        widened = solution.robust and any(chosen) and np.array_equal(chosen, direct)
+        return cls(regression.model, spec, estimates, status, own.inflation, own.normal, widened)
+
+
+def feature_tests(problem: Problem, solution: Solution, adjustments: list[Bools], direct: Bools) -> list[Tests]:
+    """The tests that adjust for each of some sets of factors. Equal sets share their tests."""
     unique = {chosen.tobytes(): chosen for chosen in adjustments}
-    solutions = [_restricted(problem, solution, chosen) for chosen in unique.values()]
-    refits = [_refit(problem, own, all_factors=own is solution) for own in solutions]
-    widened = [solution.robust and any(chosen) and np.array_equal(chosen, direct) for chosen in unique.values()]
-    each = zip(solutions, refits, _estimates(problem, solutions, refits), widened, strict=True)
-    tests = dict(zip(unique, (_tests(problem, *arguments) for arguments in each), strict=True))
+    pending = [PendingTests.of(problem, solution, chosen, direct) for chosen in unique.values()]
+    tests = dict(zip(unique, finished_tests(problem, pending), strict=True))
     return [tests[chosen.tobytes()] for chosen in adjustments]
+
+
+def finished_tests(problem: Problem, pending: list[PendingTests]) -> list[Tests]:
+    """Finish some tests together, with at most one pass."""
+    _refit_from_values(problem.cohort, sorted(pending, key=lambda tests: tests.model.basis.shape[1]))
+    return [_tests(problem, tests) for tests in pending]
 
 
 def _restricted(problem: Problem, solution: Solution, chosen: Bools) -> Solution:
@@ -128,18 +156,16 @@ def _tempered_weights(problem: Problem, regression: Regression) -> Floats:
     return np.asarray(weights / weights.mean())
 
 
-def _estimates(problem: Problem, solutions: list[Solution], refits: list[Refit]) -> list[Estimates]:
-    """Each regression's estimates for every feature. They take a pass only where the coefficients do not give them."""
-    cohort, first = problem.cohort, refits[0]
-    estimates = [
-        spec.of_complete(solution.regression.coef, solution.regression.rss)
-        for solution, spec in zip(solutions, refits, strict=True)
-    ]
+def _refit_from_values(cohort: Cohort, pending: list[PendingTests]) -> None:
+    """Fill in the estimates that the coefficients do not give. The tests come in rising order of their columns."""
+    refits = [tests.spec for tests in pending]
+    first = refits[0]
     every_row = first.sandwich or any(spec.fits_complete_rows for spec in refits)
     wanted = cohort.usable if every_row else cohort.usable & cohort.incomplete
     if not first.primary or not wanted.any():
-        return estimates
-    columns = max(spec.model.basis.shape[1] for spec in refits)
+        return
+    refits[1:] = [spec.after(earlier) for earlier, spec in pairwise(refits)]
+    columns = refits[-1].model.basis.shape[1]
     arguments: dict[str, Any] = {
         "tile": cohort.blocks.tile(columns),
         "row_bytes": 8 * (8 * cohort.model.samples + len(refits) * (8 * len(first.contrasts) + columns)),
@@ -148,23 +174,21 @@ def _estimates(problem: Problem, solutions: list[Solution], refits: list[Refit])
     }
     for key, values in cohort.blocks.map_reduce("tests", refit, refits, **arguments)[1].items():
         number, name = key.split()
-        own = estimates[int(number)]
+        own = pending[int(number)].estimates
         if name not in own:
             own[name] = np.full((len(wanted), *values.shape[1:]), np.nan)
         all_rows = name == "ratio" or refits[int(number)].fits_complete_rows
         own[name][wanted if all_rows else wanted & cohort.incomplete] = values
-    return estimates
 
 
-def _tests(problem: Problem, solution: Solution, spec: Refit, found: Estimates, widened: bool) -> Tests:
-    cohort = problem.cohort
-    status = np.where(cohort.usable, cohort.screened(solution.regression), cohort.status)
+def _tests(problem: Problem, pending: PendingTests) -> Tests:
+    spec, found, status = pending.spec, pending.estimates, pending.status
     status[(status == Status.OK) & (found["df"] < 1)] = Status.TOO_FEW_SAMPLES
     tested = status == Status.OK
     variance, df = problem.variances(found["rss"] / found["df"].clip(min=1), found["df"], tested)
-    if solution.normal:
+    if pending.normal:
         df[tested] = np.inf
-    variance *= solution.inflation
+    variance *= pending.inflation
     beta, term_variance = found["beta"], found["unit_variance"] * variance[:, None]
     f = found["wald"] / variance / max(spec.primary, 1)
     if spec.sandwich and tested.any():
@@ -174,7 +198,7 @@ def _tests(problem: Problem, solution: Solution, spec: Refit, found: Estimates, 
         f /= multipliers[:, -1 if spec.primary > 1 else 0]
     term_df = np.where(np.isnan(term_variance), np.nan, found.get("term_df", df[:, None]))
     joint_df = np.where(tested, found.get("joint_df", df), np.nan)
-    widening = _widening(problem, solution, f, joint_df) if widened else 1.0
+    widening = _widening(problem, pending.model, f, joint_df) if pending.widened else 1.0
     status[tested & np.isnan(term_variance).any(axis=1)] = Status.NOT_ESTIMABLE
     se = np.sqrt(term_variance) * widening
     beta[np.isnan(se)] = np.nan
@@ -190,9 +214,9 @@ def _multipliers(spec: Refit, ratio: Floats, statistics: Floats, residual_df: Fl
     return np.column_stack([variance_multipliers(r, own, typical_df, t, test_df) for r, own, t in each])
 
 
-def _widening(problem: Problem, solution: Solution, f: Floats, df: Floats) -> float:
+def _widening(problem: Problem, model: SampleModel, f: Floats, df: Floats) -> float:
     """The SD of the null scores, but at least 1, from the F statistics."""
-    known, model, columns = np.isfinite(f), solution.regression.model, problem.cohort.design.primary
+    known, columns = np.isfinite(f), problem.cohort.design.primary
     if known.sum() < _FEWEST_FEATURES:
         return 1.0
     # Where the factors leave white noise, scores that look wide come from small effects.

@@ -5,6 +5,7 @@ Both are estimated from what the factors leave, as in heteroscedastic PCA (Zhang
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ class Pilot:
         values = cohort.survey.picked[np.searchsorted(np.sort(ranked), chosen)]
         return cls(values.astype(np.float64, copy=False), cohort.baseline.df[chosen], chosen)
 
-    @property
+    @cached_property
     def incomplete(self) -> Bools:
         """The rows with missing values."""
         return np.asarray(np.isnan(self.values.sum(axis=1)))
@@ -66,13 +67,15 @@ class Pilot:
         """
         values, incomplete = self.values[:_SPHERICITY_ROWS], self.incomplete[:_SPHERICITY_ROWS]
         rows = model.residuals(model.complete(values, incomplete))
-        lengths = np.linalg.norm(rows, axis=1)
-        rows = rows[lengths > 1e-8 * lengths.max(initial=0)]
-        if len(rows) < _SPHERICITY_ROWS // 4:
+        lengths = np.sqrt(np.vecdot(rows, rows))
+        noisy = lengths > 1e-8 * lengths.max(initial=0)
+        count = int(noisy.sum())
+        if count < _SPHERICITY_ROWS // 4:
             return False
-        gram = smaller_gram(rows / np.linalg.norm(rows, axis=1, keepdims=True))
-        excess = (np.vdot(gram, gram) - len(rows)) / (len(rows) * (len(rows) - 1)) * model.df - 1
-        return bool(excess < _EVIDENCE * 2 / len(rows))
+        rows *= np.divide(1, lengths, out=np.zeros(len(rows)), where=noisy)[:, None]
+        gram = smaller_gram(rows.astype(np.float32))
+        excess = (np.vecdot(gram, gram).sum(dtype=float) - count) / (count * (count - 1)) * model.df - 1
+        return bool(excess < _EVIDENCE * 2 / count)
 
     def standardised(self, model: SampleModel, imputer: SampleModel | None = None) -> Floats:
         """Whitened residuals, each row with unit variance."""
@@ -113,15 +116,18 @@ def pilot_candidates(cohort: Cohort) -> Ints:
     return np.asarray(eligible[lowest[np.lexsort((lowest, hashes[lowest]))]])
 
 
-def estimate_noise(pilot: Pilot, model: SampleModel, *, weighted: bool) -> Noise:
-    """Estimate the factors and the noise in turn. Weights stay equal unless the samples clearly differ."""
+def estimate_noise(pilot: Pilot, rows: Floats, model: SampleModel, *, weighted: bool) -> Noise:
+    """Estimate the factors and the noise in turn. Weights stay equal unless the samples clearly differ.
+
+    `rows` are the pilot's standardised residuals under `model`.
+    """
     design = model.unwhiten(model.basis.T).T
     if isinstance(model, RandomIntercept):
         for _ in range(3):
-            model = _with_ratio(model, pilot.standardised(model), model).spanning(design)[0]
+            model = _with_ratio(model, rows, model).spanning(design)[0]
+            rows = pilot.standardised(model)
     if len(pilot.values) < _FEWEST_FEATURES:
         return Noise(model, np.empty((model.samples, 0)))
-    rows = pilot.standardised(model)
     factors = _first_factors(rows, model)
     left = model.df - factors.shape[1]
     # The residual space has this many variances and covariances to tell the samples' weights by.

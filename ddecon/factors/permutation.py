@@ -10,8 +10,9 @@ from scipy.special import stdtr
 
 from ddecon.arrays import Floats, Ints
 from ddecon.engine.checkpoint import remembered
+from ddecon.engine.plan import Plan
 from ddecon.engine.residuals import Residuals
-from ddecon.engine.svd import COUNT_PASSES, Decomposition
+from ddecon.engine.svd import COUNT_PASSES, Decomposition, features_gram
 from ddecon.engine.tasks import run_tasks
 from ddecon.kernels import products
 from ddecon.kernels.eigen import Krylov, leading_values, smaller_gram
@@ -35,7 +36,7 @@ def count_by_permutation(decomposition: Decomposition, observed: Floats, total: 
     """
     samples = decomposition.residuals.model.samples
     null_bytes = 4 * samples * (len(observed) if decomposition.solver == "randomized" else samples)
-    passes = null_passes(decomposition.plan.at_once(null_bytes))
+    passes = null_passes(nulls_at_once(decomposition.plan, null_bytes))
     nulls = np.empty((0, len(observed)))
     for null in chain.from_iterable(null_shares(decomposition, len(observed), own, total) for own in passes):
         nulls = np.vstack([nulls, null])
@@ -73,6 +74,11 @@ def _efficiency(permutation: int, residuals: Floats, model: SampleModel, seed: i
     return float(((predicted - model.df**-0.5) / max(found - model.df**-0.5, 1e-9)) ** 2)
 
 
+def nulls_at_once(plan: Plan, null_bytes: int) -> int:
+    """How many nulls one pass can carry."""
+    return 1 if plan.of_features else plan.at_once(null_bytes)
+
+
 def null_passes(most: int) -> Iterator[range]:
     """The permutations of each pass, if one can carry `most`. Passes grow, and most counts need only the first."""
     done = 0
@@ -90,6 +96,8 @@ def null_shares(decomposition: Decomposition, components: int, permutations: Seq
     residuals, seed = decomposition.residuals, decomposition.seed
     if decomposition.solver == "randomized":
         compute = partial(_ritz_shares, residuals, seed, components, permutations, total)
+    elif decomposition.plan.of_features:
+        compute = partial(_gathered_shares, residuals, seed, components, permutations)
     else:
         compute = partial(_exact_shares, residuals, seed, components, permutations)
     return remembered("nulls", compute, decomposition.solver, components, list(permutations), total)
@@ -102,8 +110,22 @@ def _exact_shares(residuals: Residuals, seed: int, components: int, permutations
     grams, _ = residuals.blocks.map_reduce(
         "permutations", products.null_grams, *shared, sum_bytes=size, **_numbered(residuals)
     )
-    projected = (model.project(model.project(gram).T) for gram in grams)
-    return np.array([leading_values(gram, components) / np.trace(gram, dtype=float) for gram in projected])
+    return np.array([_shares(model.project(model.project(gram).T), components) for gram in grams])
+
+
+def _gathered_shares(residuals: Residuals, seed: int, components: int, permutations: Sequence[int]) -> Floats:
+    """The same shares from the features' Gram matrices, with a pass for each."""
+    blocks, shares = residuals.blocks, []
+    for permutation in permutations:
+        shared = (residuals.model, residuals.imputer, seed, permutation)
+        arguments = {"tile": blocks.tile(residuals.model.basis.shape[1]), **_numbered(residuals)}
+        gram = features_gram(blocks.map_reduce("permutations", products.null_rows, *shared, **arguments)[1]["rows"])
+        shares.append(_shares(gram, components))
+    return np.array(shares)
+
+
+def _shares(gram: Floats, components: int) -> Floats:
+    return np.asarray(leading_values(gram, components) / np.trace(gram, dtype=float))
 
 
 def _ritz_shares(residuals: Residuals, seed: int, components: int, permutations: Sequence[int], total: float) -> Floats:

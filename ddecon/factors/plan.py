@@ -7,7 +7,7 @@ import xarray as xr
 from ddecon.engine.svd import COUNT_PASSES, MOST_PASSES
 from ddecon.factors.cohort import Cohort
 from ddecon.factors.count import is_large
-from ddecon.factors.permutation import FEWEST_NULLS, null_passes
+from ddecon.factors.permutation import FEWEST_NULLS, null_passes, nulls_at_once
 from ddecon.factors.setup import plan_cohort
 from ddecon.options.fit import FitOptions
 from ddecon.options.methods import METHODS
@@ -32,7 +32,7 @@ def describe_plan(y: xr.DataArray, options: FitOptions) -> list[tuple[str, str]]
 def _passes(cohort: Cohort, options: FitOptions) -> Iterator[str]:
     """How often the matrix is read. A range is settled by the data."""
     method, randomized = METHODS[options.method], cohort.plan.solver == "randomized"
-    merged = options.given_factors is None and cohort.plan.solver == "gram" and not cohort.design.random
+    merged = options.given_factors is None and cohort.plan.sums_gram and not cohort.design.random
     again = "; 2 if the samples' noise calls for it" if method.weighted or cohort.design.random else ""
     yield f"regression: 1{', with the Gram matrix' if merged else ''}{again}"
     if options.given_factors != 0:
@@ -51,6 +51,6 @@ def _null_passes(cohort: Cohort, standardised: bool) -> str:
         return "none, since a subset of the features calibrates the nulls"
     if cohort.plan.solver == "randomized":
         return f"{COUNT_PASSES} for each batch of nulls, most often 1 batch"
-    passes = list(null_passes(cohort.plan.at_once(4 * cohort.model.samples**2)))
+    passes = list(null_passes(nulls_at_once(cohort.plan, 4 * cohort.model.samples**2)))
     fewest = sum(nulls.start < FEWEST_NULLS for nulls in passes)
     return f"{fewest} to {len(passes)}, until the count is settled"

@@ -102,7 +102,7 @@ def survey_block(
         residuals[rows] *= np.sqrt(weight).astype(block.dtype)[:, None]
     if low_count.any():
         residuals = residuals[~low_count]
-    total[1:] = residuals.T @ residuals
+    np.matmul(residuals.T, residuals, out=total[1:])
     by_feature = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return total, {**by_feature, "picked": block[pick]}
 

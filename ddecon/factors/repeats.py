@@ -6,7 +6,7 @@ from scipy.special import bdtrc
 
 from ddecon.arrays import Floats, Ints
 from ddecon.errors import InputError
-from ddecon.factors.noise import MOST_VALUES, Pilot
+from ddecon.factors.noise import MOST_VALUES
 from ddecon.kernels.eigen import leading_sample_vectors, smaller_gram
 from ddecon.kernels.samples import SampleModel, indicators
 from ddecon.prepare.design import Design, Grouping
@@ -54,12 +54,11 @@ def nested_groupings(design: Design, table: pd.DataFrame) -> list[Grouping]:
     return found
 
 
-def check_groupings(pilot: Pilot, model: SampleModel, groupings: list[Grouping]) -> None:
-    """Stop if the residuals are correlated within the sets of one of the groupings."""
-    if not groupings or len(pilot.values) < _FEWEST_FEATURES:
+def check_groupings(rows: Floats, model: SampleModel, groupings: list[Grouping]) -> None:
+    """Stop if some features' standardised residuals are correlated within the sets of one of the groupings."""
+    if not groupings or len(rows) < _FEWEST_FEATURES:
         return
-    rows = pilot.standardised(model)
-    rows *= np.sqrt(model.df / np.vdot(rows, rows))
+    rows = rows * np.sqrt(model.df / np.vdot(rows, rows))
     # Under independence the samples' Gram matrix is the projector on the residuals. This is its excess.
     diagonal = np.einsum("ij,ij->j", rows, rows) - model.room
     gram = smaller_gram(rows)
@@ -87,11 +86,13 @@ def check_groupings(pilot: Pilot, model: SampleModel, groupings: list[Grouping])
         )
 
 
-def check_duplicates(pilot: Pilot, model: SampleModel, design: Design) -> None:
-    """Stop if samples have near-duplicates with the same primary values, which the design does not account for."""
-    if not design.primary or model.clusters is not None or len(pilot.values) < _FEWEST_FEATURES or model.df < 4:
+def check_duplicates(rows: Floats, model: SampleModel, design: Design) -> None:
+    """Stop if samples have near-duplicates with the same primary values, which the design does not account for.
+
+    `rows` are some features' standardised residuals.
+    """
+    if not design.primary or model.clusters is not None or len(rows) < _FEWEST_FEATURES or model.df < 4:
         return
-    rows = pilot.standardised(model)
     corner = rows[:_FEWEST_FEATURES, :_FEWEST_FEATURES]
     if 4 * np.linalg.matrix_rank(corner, 1e-6) < min(model.df, _FEWEST_FEATURES):
         return  # in a matrix with no noise, samples are close by chance

@@ -121,7 +121,7 @@ def assemble(fitted: Fitted, attrs: dict[str, Any]) -> xr.Dataset:
     carried = cohort.y.coords.to_dataset()
     carried = carried.drop_vars([name for name, values in carried.variables.items() if values.ndim != 1])
     carried = without_names(carried, {*VARIABLES, *labels, "permutation"})
-    return FitResult(variables, carried.coords, attrs).assign_coords(labels)
+    return FitResult(variables, {**carried.variables, **labels}, attrs)
 
 
 def _test_arrays(fitted: Fitted) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def open_problem(y: xr.DataArray, options: ModelOptions, n_factors: int | None =
     picked = np.zeros(len(cohort.y), bool)
     picked[ranked] = True
     # A count needs the Gram matrix, which the first pass can bring unless a random intercept is yet to be estimated.
-    gram = n_factors is None and cohort.plan.solver == "gram"
+    gram = n_factors is None and cohort.plan.sums_gram
     cohort = replace(cohort, wanted=Wanted(picked, gram and not cohort.design.random, method.standardised))
     with stage("regression"):
         empty = _empty_samples(cohort)
@@ -91,11 +91,12 @@ def open_problem(y: xr.DataArray, options: ModelOptions, n_factors: int | None =
     _check_features(cohort, n_factors)
     pilot, noise, unweighted = Pilot.of(cohort, ranked), None, None if cohort.design.random else cohort
     with stage("sample model"):
-        check_groupings(pilot, cohort.model, groupings)
+        rows = pilot.standardised(cohort.model)
+        check_groupings(rows, cohort.model, groupings)
         if weighted and not options.independent:
-            check_duplicates(pilot, cohort.model, cohort.design)
+            check_duplicates(rows, cohort.model, cohort.design)
         if weighted or cohort.design.random:
-            noise = estimate_noise(pilot, cohort.model, weighted=weighted)
+            noise = estimate_noise(pilot, rows, cohort.model, weighted=weighted)
             cohort = _with_noise(cohort, noise, gram=gram)
     moderated = options.moderate
     if moderated is None:

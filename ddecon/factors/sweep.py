@@ -6,11 +6,12 @@ import xarray as xr
 
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.context import stage
+from ddecon.engine.resources import driver_memory
 from ddecon.errors import InputError
 from ddecon.factors.coefficients import Factors
 from ddecon.factors.count import ESTIMATORS, count_with
 from ddecon.factors.effects import choose_effects
-from ddecon.factors.inference import feature_tests
+from ddecon.factors.inference import PendingTests, finished_tests
 from ddecon.factors.problem import Problem
 from ddecon.factors.setup import open_problem
 from ddecon.kernels.multitest import inflation
@@ -20,6 +21,8 @@ from ddecon.prepare.matrix import Analysis
 
 _DEFAULT_LARGEST = 20
 _LARGEST_LEEK = 2000
+#: The most counts whose tests share a pass, and the share of the memory that they may take.
+_MOST_AT_ONCE, _WAITING_SHARE = 24, 1 / 8
 
 
 @Analysis(ModelOptions)
@@ -75,7 +78,7 @@ def compare_counts(y: xr.DataArray, options: SweepOptions) -> tuple[pd.Series, x
 
 
 def _estimates(problem: Problem) -> pd.Series:
-    whole = problem.cohort.plan.solver != "randomized" and problem.cohort.y.shape[1] <= _LARGEST_LEEK
+    whole = problem.cohort.plan.whole_spectra and problem.cohort.y.shape[1] <= _LARGEST_LEEK
     with stage("count"):
         counts = {name: count_with(problem, name).n_factors for name in ESTIMATORS if whole or name != "leek"}
     return pd.Series(counts, name="factors").rename_axis("estimator")
@@ -91,17 +94,16 @@ def _swept(problem: Problem, options: SweepOptions) -> xr.Dataset:
     numbers = list(options.counts or range(min(_DEFAULT_LARGEST, problem.cohort.most_factors) + 1))
     hits, lambdas = np.empty((len(numbers), len(problem.cohort.y)), bool), np.empty(len(numbers))
     chosen = np.empty(len(numbers), object)
-    for row in reversed(range(len(numbers))):  # the largest first, since it holds the others
-        with stage("correction"):
-            solution = METHODS[options.method].solve(problem, numbers[row])
+    joint = problem.cohort.design.primary > 1
+    for rows in _batches(problem, numbers):
+        pending = []
+        for row in rows:
+            chosen[row], tests = _pending(problem, options, numbers[row])
+            pending.append(tests)
         with stage("tests"):
-            effects = choose_effects(problem, solution, Factors.of(problem, solution), options.chosen_effect)
-            joint = problem.cohort.design.primary > 1
-            total = effects.joint_total if joint else effects.total[0]
-            adjustment = effects.in_total if total else effects.in_direct
-            [tests] = feature_tests(problem, solution, [adjustment], effects.in_direct)
-            pvalue, padj = (tests.F_pvalue, tests.F_padj) if joint else (tests.pvalue[:, 0], tests.padj[:, 0])
-        hits[row], lambdas[row], chosen[row] = padj < options.alpha, inflation(pvalue), "total" if total else "direct"
+            for row, own in zip(rows, finished_tests(problem, pending), strict=True):
+                pvalue, padj = (own.F_pvalue, own.F_padj) if joint else (own.pvalue[:, 0], own.padj[:, 0])
+                hits[row], lambdas[row] = padj < options.alpha, inflation(pvalue)
     found = hits[:, hits.any(axis=0)].astype(np.float32)
     both = (found @ found.T).astype(float)
     either = both.diagonal() + both.diagonal()[:, None] - both
@@ -113,3 +115,25 @@ def _swept(problem: Problem, options: SweepOptions) -> xr.Dataset:
     }
     attrs = {"method": options.method, "alpha": options.alpha, "transform": problem.cohort.y.attrs["transform"]}
     return xr.Dataset(variables, {"n_factors": numbers, "other": numbers}, attrs)
+
+
+def _batches(problem: Problem, numbers: list[int]) -> list[range]:
+    """The places of the counts whose tests share a pass. The largest comes first, since it holds the others."""
+    cohort = problem.cohort
+    estimate_bytes = 8 * len(cohort.y) * (10 * len(cohort.design.terms) + 10)
+    model_bytes = 24 * cohort.model.samples * (cohort.design.basis.shape[1] + max(numbers))
+    fitting = min(driver_memory() // estimate_bytes, cohort.blocks.resources.task_bytes // model_bytes)
+    size = int(np.clip(_WAITING_SHARE * fitting, 1, _MOST_AT_ONCE))
+    falling = range(len(numbers))[::-1]
+    return [falling[start : start + size] for start in range(0, len(numbers), size)]
+
+
+def _pending(problem: Problem, options: SweepOptions, n_factors: int) -> tuple[str, PendingTests]:
+    """The effect that `fit` would give with so many factors, and its tests."""
+    with stage("correction"):
+        solution = METHODS[options.method].solve(problem, n_factors)
+    with stage("tests"):
+        effects = choose_effects(problem, solution, Factors.of(problem, solution), options.chosen_effect)
+        total = effects.joint_total if problem.cohort.design.primary > 1 else effects.total[0]
+        adjustment = effects.in_total if total else effects.in_direct
+        return "total" if total else "direct", PendingTests.of(problem, solution, adjustment, effects.in_direct)

@@ -13,12 +13,14 @@ from ddecon.kernels.samples import SampleModel
 
 #: Blocks that a Krylov space holds before it restarts from its best vectors, memory permitting.
 SHALLOWEST, DEEPEST = 5, 12
+#: Entries of a vector that differ by less than this share are equally large.
+_TIED = 1e-4
 
 
 def leading_pairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """The largest eigenvalues, in falling order, and their vectors, to the precision of the matrix's type."""
     size = len(matrix)
-    if _few(count, size):
+    if are_few(count, size):
         # The symmetric product reads half of the matrix, and reading is all that it costs.
         product = partial(scipy.linalg.get_blas_funcs("symv", (matrix,)), 1.0, np.asfortranarray(matrix.T))
         values, vectors = _lanczos(product, size, matrix.dtype, count)
@@ -31,7 +33,7 @@ def leading_pairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
 
 def leading_values(matrix: Floats, count: int) -> Floats:
     """The same values, for less work."""
-    if _few(count, len(matrix)):
+    if are_few(count, len(matrix)):
         return leading_pairs(matrix, count)[0]
     return np.asarray(scipy.linalg.eigvalsh(matrix.T, driver="ev", check_finite=False)[::-1][:count].clip(min=0))
 
@@ -44,13 +46,19 @@ def smaller_gram(rows: Floats) -> Floats:
 def leading_sample_vectors(rows: Floats, count: int, gram: Floats | None = None) -> Floats:
     """The leading right singular vectors of some rows, from their `smaller_gram`."""
     vectors = leading_pairs(smaller_gram(rows) if gram is None else gram, count)[1]
-    return vectors if len(vectors) == rows.shape[1] else np.linalg.qr(rows.T @ vectors)[0]
+    return vectors if len(vectors) == rows.shape[1] else sample_vectors(rows, vectors)
+
+
+def sample_vectors(rows: Floats, feature_vectors: Floats) -> Floats:
+    """The right singular vectors of some rows that go with these left ones."""
+    products = feature_vectors.T.astype(rows.dtype) @ rows
+    return np.asarray(np.linalg.qr(products.T.astype(np.float64))[0])
 
 
 def squared_pairs(upper: Floats, count: int) -> tuple[Floats, Floats]:
     """At least `count` leading eigenpairs of RᵀR for a triangular R, without the digits that forming it would lose."""
     size = len(upper)
-    if not _few(count, size):
+    if not are_few(count, size):
         _, singular, rows = np.linalg.svd(upper)
         return singular**2, rows.T
     times = partial(scipy.linalg.blas.dtrmv, np.asfortranarray(upper))
@@ -63,8 +71,9 @@ def squared_pairs(upper: Floats, count: int) -> tuple[Floats, Floats]:
     return singular[::-1] ** 2, np.linalg.qr(pairs[size:, ::-1])[0]
 
 
-def _few(count: int, size: int) -> bool:
-    return size > 400 and count <= size // 25
+def are_few(count: int, size: int) -> bool:
+    """Whether Lanczos' method is quicker than reducing the whole matrix, even if the last values are in the noise."""
+    return size > 400 and count <= max(size / 25, 2.5 * np.sqrt(size))
 
 
 def _lanczos(product: Callable[[Floats], Floats], size: int, dtype: np.dtype[Any], count: int) -> Any:
@@ -77,8 +86,13 @@ def _lanczos(product: Callable[[Floats], Floats], size: int, dtype: np.dtype[Any
 
 
 def fix_signs(vectors: Floats) -> Floats:
-    """Make the largest entry of each column positive."""
-    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+    """Make the largest entry of each column positive, or the first of several that are as large.
+
+    Within a pair, residuals are equal and opposite, and rounding must not decide between them.
+    """
+    sizes = np.abs(vectors)
+    first = np.argmax(sizes >= (1 - _TIED) * sizes.max(axis=0), axis=0)
+    largest = vectors[first, np.arange(vectors.shape[1])]
     return vectors * np.where(largest < 0, -1, 1)
 
 

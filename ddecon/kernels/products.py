@@ -41,6 +41,13 @@ def squares(block: Floats, model: SampleModel, imputer: SampleModel, *, weight: 
     return None, {"squares": sums}
 
 
+def gathered(
+    block: Floats, model: SampleModel, imputer: SampleModel, dtype: DTypeLike, *, weight: Floats, incomplete: Bools
+) -> Any:
+    """The rows themselves, for a caller that holds all of M."""
+    return None, {"rows": residuals(block, model, imputer, dtype, weight=weight, incomplete=incomplete)}
+
+
 def gram(
     block: Floats, model: SampleModel, imputer: SampleModel, dtype: DTypeLike, *, weight: Floats, incomplete: Bools
 ) -> BlockSum:
@@ -74,6 +81,23 @@ def null_grams(
     for term, shuffled in zip(out, model.shuffles(rows, number[weight > 0], seed, permutations), strict=True):
         np.matmul(shuffled.T, shuffled, out=term)
     return out, {}
+
+
+def null_rows(
+    block: Floats,
+    model: SampleModel,
+    imputer: SampleModel,
+    seed: int,
+    permutation: int,
+    *,
+    weight: Floats,
+    incomplete: Bools,
+    number: Ints,
+) -> Any:
+    """The rows of one shuffle, residualised again."""
+    rows = residuals(block, model, imputer, np.float32, weight=weight, incomplete=incomplete)
+    [shuffled] = model.shuffles(rows, number[weight > 0], seed, [permutation])
+    return None, {"rows": model.project(shuffled.T).T}
 
 
 def null_times(

@@ -1,6 +1,6 @@
 """The part of the tests that needs the values again: fits under other weights, and sandwich variances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,8 @@ from ddecon.kernels.sandwich import Sandwich
 #: By row: `beta` and `unit_variance` for each term, `wald`, `rss` and `df`, as in `row_fits.RowFits`. A sandwich adds
 #: its `ratio`, and REML its `term_df` and `joint_df`.
 Estimates = dict[str, NDArray[Any]]
+#: One basis lies in the span of another if no more than this is left of it.
+_NESTED = 1e-10
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,23 @@ class Refit:
     sandwich: Sandwich | None
     reweighted: bool
     """Whether the model's sample weights are not those under which the features were regressed before."""
+    added: Floats | None = None
+    """The columns that the model adds to that of the refit before it, where it can go on from that one's residuals."""
 
     @property
     def fits_complete_rows(self) -> bool:
         """Whether complete rows need a new fit, and not just their sandwich ratio."""
         return bool(self.reweighted or self.reml or self.count_weights)
+
+    def after(self, earlier: "Refit") -> "Refit":
+        """The refit that goes on from the residuals of an earlier one, if that one's model is nested in its own."""
+        basis, smaller = self.model.basis, earlier.model.basis
+        if self.fits_complete_rows or earlier.fits_complete_rows:
+            return self
+        coordinates = np.linalg.solve(basis.T @ basis, basis.T @ smaller)
+        if np.linalg.norm(smaller - basis @ coordinates) > _NESTED:
+            return self
+        return replace(self, added=basis @ np.linalg.qr(coordinates, "complete")[0][:, smaller.shape[1] :])
 
     @cached_property
     def _joint_basis(self) -> Floats:
@@ -64,11 +78,12 @@ def refit(block: Floats, refits: list[Refit], *, wanted: Bools, incomplete: Bool
     complete = block[~incomplete] if incomplete.any() else block
     centred, order = complete - complete[:, :1], np.argsort(np.argsort(incomplete, stable=True))
     found: Estimates = {}
+    residuals: Floats = centred
     for number, spec in enumerate(refits):
         if spec.count_weights or spec.reml:
             estimates = _own_fits(block, _count_weights(block, incomplete, spec), spec)
         else:
-            estimates = _shared_fits(centred, spec)
+            estimates, residuals = _shared_fits(centred, residuals, spec)
             if incomplete.any():
                 own = _own_fits(block[incomplete], None, spec)
                 estimates = own | {name: np.concatenate([part, own[name]])[order] for name, part in estimates.items()}
@@ -76,10 +91,13 @@ def refit(block: Floats, refits: list[Refit], *, wanted: Bools, incomplete: Bool
     return None, found
 
 
-def _shared_fits(rows: Floats, spec: Refit) -> Estimates:
-    """For complete rows, in the precision of their values."""
-    whitened = spec.model.whiten(rows)
-    basis = spec.model.basis.astype(whitened.dtype, copy=False)
+def _shared_fits(rows: Floats, earlier_residuals: Floats, spec: Refit) -> tuple[Estimates, Floats]:
+    """The estimates and residuals of complete rows, in the precision of their values."""
+    if spec.added is None:
+        whitened, basis = spec.model.whiten(rows), spec.model.basis
+    else:
+        whitened, basis = earlier_residuals, spec.added
+    basis = basis.astype(rows.dtype, copy=False)
     coef = whitened @ basis
     residuals = np.dot(coef, basis.T)
     np.subtract(whitened, residuals, out=residuals)
@@ -87,7 +105,7 @@ def _shared_fits(rows: Floats, spec: Refit) -> Estimates:
     estimates = spec.of_complete(coef, rss) if spec.reweighted else {}
     if spec.sandwich:
         estimates["ratio"] = spec.sandwich.ratios(residuals, rss, complete=True)
-    return estimates
+    return estimates, residuals
 
 
 def _count_weights(block: Floats, incomplete: Bools, spec: Refit) -> Floats | None:

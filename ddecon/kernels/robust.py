@@ -1,17 +1,18 @@
 """Regressions across features that are not swayed by the features that respond."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, expit
 
 from ddecon.arrays import Bools, Floats
+from ddecon.kernels.samples import tiles
 
 _HUBER, _BISQUARE = 1.345, 4.0
 _MOST_STEPS = 100
 _POINTS = 5000
-#: Features are taken this many at a time, which stay in the processor's cache.
-_PIECE = 4096
+_Loss = Callable[[Floats, int], tuple[Floats, float]]
 
 
 @dataclass(frozen=True)
@@ -31,44 +32,45 @@ def robust_regression(effects: Floats, loadings: Floats) -> RobustFit:
     residual, so that the fit does not depend on how the primary columns are coded.
     """
     columns, count = effects.shape[1], loadings.shape[1]
-    data = np.empty((columns + count, len(effects)))
-    for start in range(0, len(effects), _PIECE):
-        rows = slice(start, start + _PIECE)
-        data[:columns, rows], data[columns:, rows] = effects[rows].T, loadings[rows].T
+    # With a feature in each column, products are quick however few the factors are.
+    pieces = [(effects[rows].T.copy(), loadings[rows].T.copy()) for rows in tiles(len(effects), 2 * (columns + count))]
     slopes: Floats = np.zeros((columns, count))
     for loss, constant, tolerance in ((_huber, _HUBER, 1e-2), (_bisquare, _BISQUARE, 1e-4)):
         cut = chdtri(columns, chdtrc(1, constant**2))
-        last = np.zeros_like(data[:columns])
+        last = [np.zeros_like(own) for own, _ in pieces]
         for step in range(_MOST_STEPS):
             whitening = _whitened(slopes)
-            z = whitening @ data
-            squares = np.einsum("ij,ij->j", z, z)
-            weights, slope = loss(squares / cut, columns)
-            change, last = np.sqrt(np.mean((z - last) ** 2)), z
+            z, weights, sums, products = zip(*(_weighed(*own, whitening, loss, cut) for own in pieces), strict=True)
+            slope = sum(sums)
+            change = np.sqrt(sum(np.sum((new - old) ** 2) for new, old in zip(z, last, strict=True)) / effects.size)
+            last = list(z)
             # The moments cost as much as `count` steps, and hardly move once the steps are short.
             if change > 0.05 or step % (1 + count // 8) == 0:
-                values, axes = np.linalg.eigh(_moments(data[columns:], weights))
+                rooted = (own * np.sqrt(weight) for (_, own), weight in zip(pieces, weights, strict=True))
+                values, axes = np.linalg.eigh(sum(own @ own.T for own in rooted))
                 values = values.clip(min=1e-12)
             # By Stein's lemma, noise in the loadings adds the summed slope of the loss to each eigenvalue.
             # For null features that is Σwz²; features that respond add nothing to it, as they should not.
             noise = np.clip(slope, 0, values / 2)
-            signal, residuals = values - noise, np.linalg.inv(whitening[:, :columns]) @ z
-            gradient = (residuals * weights) @ data[columns:].T @ axes + slopes @ axes * noise
+            signal = values - noise
+            gradient = np.linalg.solve(whitening[:, :columns], sum(products)) @ axes + slopes @ axes * noise
             slopes = slopes + gradient / signal @ axes.T
             if change < tolerance:
                 break
-    efficiency = weights**2 @ squares / columns * weights.sum() / max(slope, weights.sum() / 4, 1e-300) ** 2
-    errors = loadings @ (axes * np.sqrt(values) / signal)
-    return RobustFit(slopes, efficiency * np.vecdot(errors, errors))
+    weight, squares = np.concatenate(weights), np.sum(np.hstack(z) ** 2, axis=0)
+    efficiency = weight**2 @ squares / columns * weight.sum() / max(slope, weight.sum() / 4, 1e-300) ** 2
+    errors = ((axes * np.sqrt(values) / signal).T @ own for _, own in pieces)
+    return RobustFit(slopes, efficiency * np.concatenate([np.einsum("ij,ij->j", own, own) for own in errors]))
 
 
-def _moments(rows: Floats, weights: Floats) -> Floats:
-    """The weighted products of some long rows, in pieces that stay in the cache."""
-    total, step = np.zeros((len(rows), len(rows))), _PIECE
-    for start in range(0, len(weights), step):
-        rooted = rows[:, start : start + step] * np.sqrt(weights[start : start + step])
-        total += rooted @ rooted.T
-    return total
+def _weighed(
+    effects: Floats, loadings: Floats, whitening: Floats, loss: _Loss, cut: float
+) -> tuple[Floats, Floats, float, Floats]:
+    """For some features: standardised residuals z, their weights w, the summed slope of the loss, and Σwzψᵀ."""
+    columns = len(effects)
+    z = whitening[:, columns:] @ loadings + np.dot(whitening[:, :columns], effects)
+    weights, slope = loss(np.einsum("ij,ij->j", z, z) / cut, columns)
+    return z, weights, slope, (z * weights) @ loadings.T
 
 
 def _huber(squares: Floats, columns: int) -> tuple[Floats, float]:

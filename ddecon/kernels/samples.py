@@ -26,7 +26,7 @@ _CANCELLED = 1e-5
 #: The prior of imputed loadings has this many times their variance. A narrower one would shrink the factor scores of
 #: a sample with many missing values.
 _PRIOR_WIDTH = 8
-_CACHED_VALUES = 1 << 17
+_CACHED_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)

@@ -64,12 +64,9 @@ class Sandwich:
         return cls(scores, np.column_stack(shares), model.room, model.clusters, np.array(df))
 
     def ratios(self, residuals: Floats, rss: Floats, *, complete: bool) -> Floats:
-        """r for each row and test. Unless the rows are `complete`, a residual of zero is a missing value.
-
-        The residuals are overwritten.
-        """
+        """r for each row and test. Unless the rows are `complete`, a residual of zero is a missing value."""
         if self.clusters is None:
-            sandwich = np.square(residuals, out=residuals) @ np.square(np.hstack(self.scores), dtype=residuals.dtype)
+            sandwich = np.square(residuals) @ np.square(np.hstack(self.scores), dtype=residuals.dtype)
         else:
             sandwich = np.column_stack([self._clustered(residuals, score) for score in self.scores])
         observed = np.ones((1, len(self.room))) if complete else (residuals != 0).astype(float)

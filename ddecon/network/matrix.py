@@ -117,9 +117,10 @@ def _check_repeats(values: Floats, covariates: Covariates) -> None:
     # The test takes its null from the samples' Gram matrix, which repeating a small pathway's rows does not change.
     rows = np.tile(residuals[faults == ""], (_PILOT_ROWS // np.sum(faults == ""), 1))
     model = SampleModel(covariates.basis)
+    rows = Pilot(rows, np.full(len(rows), model.df)).standardised(model)
     for grouping in covariates.nested:
         try:
-            check_groupings(Pilot(rows, np.full(len(rows), model.df)), model, [grouping])
+            check_groupings(rows, model, [grouping])
         except InputError:
             raise InputError(
                 f"Samples with the same {grouping.name!r} are alike and share their group, so they are repeats, and "

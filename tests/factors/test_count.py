@@ -1,9 +1,13 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import chi2
 
 import ddecon
 from ddecon.engine.blocks import Blocks
+from ddecon.engine.progress import showing
 from ddecon.factors import count
 from ddecon.factors.count import permutation_count
 from ddecon.factors.permutation import null_shares
@@ -86,6 +90,23 @@ def test_nulls_calibrated_on_a_subset_are_those_of_all_features(settings, monkey
     full = ddecon.fit(y, "x")
     assert calibrated.sizes["factor"] == full.sizes["factor"]
     assert_allclose(*(fit["spectrum_null"].mean("permutation") for fit in (calibrated, full)), rtol=0.015)
+
+
+def test_a_sweep_takes_one_pass_for_all_its_tests():
+    y, passes = ddecon.simulate_cohort(60, 2000, factors=3, outliers=0.002), []
+    with showing(lambda label, _: passes.append(label) or nullcontext(lambda: None)):
+        swept = ddecon.sweep(y, "x", counts=range(8), effect="direct")
+    assert passes.count("tests") == 1
+    for count_given in (2, 7):
+        pvalues = ddecon.fit(y, "x", n_factors=count_given, effect="direct")["pvalue"]
+        assert swept["inflation"][count_given] == pytest.approx(chi2.isf(np.median(pvalues), 1) / chi2.median(1))
+
+
+def test_many_samples_of_few_features_take_no_thin_passes():
+    passes = []
+    with showing(lambda label, _: passes.append(label) or nullcontext(lambda: None)):
+        fit = ddecon.fit(ddecon.simulate_cohort(9000, 150, factors=2, affected=1), "x", n_factors=30)
+    assert fit.attrs["svd"] == "gram" and "Krylov pass" not in passes
 
 
 def test_a_default_fit_takes_three_passes(monkeypatch):

@@ -96,3 +96,27 @@ def test_bad_rows_spoil_nothing(method):
     assert list(fit["status"][bad]) == ["constant", "infinite", "too_few_samples", "exact_fit", "infinite"]
     assert fit["pvalue"][bad].isnull().all()
     assert_same(fit.drop_isel(feature=bad), clean, ("beta", "se", "padj", "factors"))
+
+
+def test_signs_of_factors_in_pairs_do_not_depend_on_rounding():
+    y = cohort(80, 600, factors=4).assign_coords(patient=("sample", np.arange(80) % 40))
+    fits = [ddecon.fit(y * scale, "x", "C(patient)", n_factors=4) for scale in (1, 3, 0.7, 11)]
+    for fit in fits[1:]:
+        assert_same(fit, fits[0], ["factors"])
+
+
+@pytest.mark.parametrize("method", sorted(METHODS))
+def test_few_features_give_what_the_samples_gram_matrix_gives(method):
+    y = cohort(450, 200, factors=3, affected=1, quality=0.3, missing=0.01)
+    y[5] = 1
+    controls = y["true_beta"].to_numpy() == 0 if method == "ruv4" else None
+    few, usual = (ddecon.fit(y, "x", "age", method=method, controls=controls, svd=svd) for svd in ("auto", "gram"))
+    assert_same(few, usual)
+    assert_same(few, usual, ["spectrum", "spectrum_null"], 1e-4)
+
+
+@pytest.mark.parametrize(("adjust", "repeats"), [("(1|donor)", 3), ("C(block)", 1)])
+def test_few_features_with_grouped_samples(adjust, repeats, client):
+    y = ddecon.simulate_cohort(450, 200, repeats=repeats, affected=1)
+    y = y.assign_coords(block=("sample", np.arange(450) % 50))
+    assert_same(ddecon.fit(y, "x", adjust), ddecon.fit(y, "x", adjust, svd="gram"))
