@@ -169,7 +169,8 @@ class Decomposition:
             return 0
         blocks = self.residuals.blocks
         features, samples = blocks.shape
-        reading = 25 if isinstance(blocks.source, InMemory) else 100
+        imputing = self.residuals.incomplete.mean() * (100 + self.residuals.imputer.basis.shape[1] ** 2)
+        reading = imputing + (25 if isinstance(blocks.source, InMemory) else 100)
         size = self._gram_size
         eigenproblem = size**2 * min(4 * size, 16 * width) / (features * samples)
         # Between passes the caller orthogonalises a space of about six blocks, and finds its Ritz pairs.

@@ -15,6 +15,8 @@ from ddecon.kernels.jit import dot, jit
 #: The design is orthonormal for complete rows, so a pivot is a fraction. One this small is a direction with no data.
 _PIVOT = 1e-9
 _INFINITE = 1e150
+#: The products of the design's columns are formed about this many at a time, for at least so many samples.
+_PRODUCT_VALUES, _FEWEST_SAMPLES = 1 << 20, 8
 
 
 class RowModel(NamedTuple):
@@ -69,9 +71,37 @@ def fit_rows(values: Floats, weights: Floats | None, model: RowModel, contrasts:
     `weights` has a row for each row, or is None for the model's own. The first `primary` contrasts are tested jointly.
     """
     fits = _empty_fits(len(values), model.design.shape[1], len(contrasts))
-    own = np.empty((0, 0)) if weights is None else np.ascontiguousarray(weights, np.float64)
-    _fit(values, own, model, np.array(contrasts, np.float64, order="C"), primary, fits)
+    own = moments = np.empty((0, 0))
+    if weights is not None:
+        own = np.ascontiguousarray(weights, np.float64)
+        moments = _weighted_products(np.where(np.isnan(values), 0, own), model.transposed)
+    _fit(values, own, moments, model, np.array(contrasts, np.float64, order="C"), primary, fits)
     return fits
+
+
+def _weighted_products(weights: Floats, transposed: Floats) -> Floats:
+    """For each row of weights v, the lower triangle of Dᵀ diag(v) D, row after row.
+
+    An entry is v times the product of two columns of D, so matrix products give it for all rows at once.
+    """
+    pairs = len(transposed) * (len(transposed) + 1) // 2
+    total, step = np.zeros((len(weights), pairs)), max(_FEWEST_SAMPLES, _PRODUCT_VALUES // pairs)
+    for start in range(0, weights.shape[1], step):
+        samples = slice(start, start + step)
+        total += weights[:, samples] @ _column_products(np.ascontiguousarray(transposed[:, samples])).T
+    return total
+
+
+@jit
+def _column_products(transposed: Floats) -> Floats:
+    columns, samples = transposed.shape
+    products = np.empty((columns * (columns + 1) // 2, samples))
+    for a in range(columns):
+        for b in range(a + 1):
+            product = products[a * (a + 1) // 2 + b]
+            for sample in range(samples):
+                product[sample] = transposed[a, sample] * transposed[b, sample]
+    return products
 
 
 @jit
@@ -153,14 +183,16 @@ def _fill(block: Floats, rows: Ints, model: RowModel, fits: RowFits) -> None:
 
 
 @jit
-def _fit(values: Floats, weights: Floats, model: RowModel, contrasts: Floats, primary: int, fits: RowFits) -> None:
+def _fit(
+    values: Floats, weights: Floats, moments: Floats, model: RowModel, contrasts: Floats, primary: int, fits: RowFits
+) -> None:
     work = _new_work(model)
     roots = np.empty(contrasts.shape)
     for i in range(len(values)):
         row = values[i]
         if len(weights):
             missing, _ = _load(row, weights[i], work)
-            _weighted_moments(model, work)
+            _weighted_moments(model, work, moments[i])
         else:
             missing, _ = _load(row, model.weights, work)
             _downdated_moments(model, work, missing)
@@ -241,11 +273,11 @@ def _downdated_moments(model: RowModel, work: _Work, missing: int) -> None:
 
 
 @jit
-def _weighted_moments(model: RowModel, work: _Work) -> None:
-    """The normal matrix, from the design whitened for this row."""
+def _weighted_moments(model: RowModel, work: _Work, products: Floats) -> None:
+    """The normal matrix: the row's `_weighted_products`, less c ssᵀ for each group's weighted sum s of the design."""
     samples, columns = model.design.shape
-    grouped = model.group_precision < np.inf
-    if grouped:
+    groups = len(work.group_weights) if model.group_precision < np.inf else 0
+    if groups:
         work.group_weights[:] = 0
         work.group_sums[:] = 0
         for sample in range(samples):
@@ -253,14 +285,14 @@ def _weighted_moments(model: RowModel, work: _Work) -> None:
             work.group_weights[group] += work.weights[sample]
             for column in range(columns):
                 work.group_sums[group, column] += work.weights[sample] * model.design[sample, column]
-    for sample in range(samples):
-        group, root = model.groups[sample], np.sqrt(work.weights[sample])
-        share = _whitening(work.group_weights[group], model.group_precision) if grouped else 0.0
+    for group in range(groups):
+        root = np.sqrt(_shrinkage(work.group_weights[group], model.group_precision))
         for column in range(columns):
-            work.vectors[sample, column] = root * (
-                model.design[sample, column] - share * work.group_sums[group, column]
-            )
-    _products(work.vectors, work.lower)
+            work.vectors[group, column] = root * work.group_sums[group, column]
+    _products(work.vectors[:groups], work.lower)
+    for a in range(columns):
+        for b in range(a + 1):
+            work.lower[a, b] = products[a * (a + 1) // 2 + b] - work.lower[a, b]
 
 
 @jit
