@@ -35,6 +35,8 @@ _CHUNKS = 12
 _COUNTS = 7
 #: Iterative methods start afresh for each count, so they get a third of the features and fewer counts.
 _ITERATIVE_COUNTS = 3
+#: Past this share of missing values each count has its own imputation, so there are fewer counts too.
+_MANY_MISSING = 0.05
 #: An outlier's mean squared residual is this many times the median sample's, and this many MADs above it.
 _OUTLYING = (3, 8)
 #: A sample has crossed if it lies this share of the way to the other group, and this many MADs from its own.
@@ -132,7 +134,8 @@ class Subsample:
         chosen, controls = (attrs["n_factors"], self.fit["control"].to_numpy() if "control" in self.fit else None)
         most = min(attrs["most_factors"], len(self._standardised[0]) - 2, attrs.get("controls", np.inf))
         last = chosen + max(4, chosen // 2)
-        step = max(1, -(-last // (_ITERATIVE_COUNTS if METHODS[attrs["method"]].iterative else _COUNTS)))
+        afresh = METHODS[attrs["method"]].iterative or self.y.isnull().mean() > _MANY_MISSING
+        step = max(1, -(-last // (_ITERATIVE_COUNTS if afresh else _COUNTS)))
         counts = {0, chosen, *range(chosen % step, min(most, max(last, chosen + step)) + 1, step)}
         options = SweepOptions.from_attributes(attrs, counts=counts, controls=controls, effect="direct", svd="auto")
         options = replace(options, independent=True, moderate=bool(attrs["moderated"]))
