@@ -1,7 +1,7 @@
 """How many factors are there?"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import xarray as xr
@@ -10,11 +10,12 @@ from ddecon.arrays import Floats
 from ddecon.engine.blas import blas_threads
 from ddecon.engine.tasks import threads_for
 from ddecon.errors import InputError
-from ddecon.factors.permutation import calibrated_nulls, count_by_permutation
+from ddecon.factors.permutation import FEWEST_CALIBRATING, count_by_permutation, efficiencies, is_large
 from ddecon.factors.problem import Problem
 from ddecon.factors.setup import plan_cohort
 from ddecon.kernels import spectrum
 from ddecon.kernels.eigen import leading_values
+from ddecon.kernels.noise_law import equal_noise_shares, noise_edge, noise_shares
 from ddecon.options.fit import ModelOptions
 
 #: Up to this many components, a whole spectrum costs no more than a part of it.
@@ -22,8 +23,8 @@ _SHORT_SPECTRUM = 150
 #: The part of the scree plot that the rules of shape look at.
 _SCREE = 100
 _AGAINST_NOISE = ("permutation", "deterministic")
-#: Past this many values, with at least so many features and degrees of freedom, a matrix is large.
-_LARGE_VALUES, _LARGE_FEATURES, _LARGE_DF = 1_500_000, 2000, 20
+#: The largest of n normal errors is about √(2 log n) SDs, and seldom this many more.
+_ERROR_MARGIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def count_with(problem: Problem, estimator: str) -> Count:
     found = ESTIMATORS[estimator](problem)
     shares, n_factors = found.shares, min(found.n_factors, most)
     if estimator in _AGAINST_NOISE:
-        n_factors = _beyond_weight_errors(problem, shares, n_factors)
+        n_factors = _beyond_unequal_noise(problem, shares, n_factors)
     while problem.standardised and estimator in _AGAINST_NOISE:
         features = int(problem.cohort.usable.sum())
         n_factors = min(most, spectrum.unmasked_count(shares, n_factors, problem.cohort.model.df, features))
@@ -71,7 +72,7 @@ def _shares(problem: Problem, components: int) -> Floats:
 def _past_the_edge(problem: Problem, count: Callable[[Floats, float], Count]) -> Count:
     """Count on ever more of the spectrum, until it reaches into the noise and the count ends before it does."""
     sums, most = problem.squares, problem.cohort.most_factors + 1
-    edge = spectrum.noise_edge(sums, problem.cohort.model.df) / sums.sum()
+    edge = noise_edge(sums, problem.cohort.model.df) / sums.sum()
     dense = problem.decomposition.solver != "randomized"
     # The pilot has few features, and so sees only the stronger factors.
     likely = 3 * problem.noise.factors.shape[1] if problem.noise else 0
@@ -85,11 +86,6 @@ def _past_the_edge(problem: Problem, count: Callable[[Floats, float], Count]) ->
         components = min(most, components * (4 if dense else 2))
 
 
-def is_large(shape: tuple[int, int], df: int) -> bool:
-    """Whether a matrix of standardised features is large enough for its nulls to be calibrated on a subset."""
-    return shape[0] * shape[1] > _LARGE_VALUES and shape[0] >= _LARGE_FEATURES and df >= _LARGE_DF
-
-
 def _permutation(problem: Problem) -> Count:
     cohort, pilot = problem.cohort, problem.pilot
 
@@ -98,25 +94,43 @@ def _permutation(problem: Problem) -> Count:
         return Count(n_factors, shares, nulls)
 
     def calibrated(shares: Floats, _: float) -> Count:
-        assert pilot and pilot.rows is not None
-        residuals = problem.decomposition.residuals
-        nulls = calibrated_nulls(residuals, pilot.values, pilot.rows, cohort.seed, len(shares))
+        nulls = _calibrated_nulls(problem, len(shares))
         return Count(int(np.argmin(np.append(shares > nulls.mean(axis=0), False))), shares, nulls)
 
     large = is_large((int(cohort.usable.sum()), cohort.model.samples), cohort.model.df)
-    piloted = problem.standardised and pilot is not None and len(pilot.values) >= _LARGE_DF
+    piloted = pilot is not None and len(pilot.values) >= FEWEST_CALIBRATING
     return _past_the_edge(problem, calibrated if large and piloted else in_full)
 
 
-def _beyond_weight_errors(problem: Problem, shares: Floats, n_factors: int) -> int:
+def _calibrated_nulls(problem: Problem, components: int) -> Floats:
+    """Nulls for a large matrix, from permutations of a few of its features.
+
+    A null spectrum follows the Marchenko–Pastur law for some effective number of features. Each permutation of the
+    subset tells how that number compares with the real one, and so predicts a null for the whole matrix.
+    """
+    cohort, pilot = problem.cohort, problem.pilot
+    assert pilot and pilot.rows is not None
+    standardised = replace(problem.decomposition.residuals, weight=cohort.feature_weights(standardised=True))
+    found, df = efficiencies(standardised, pilot.values, pilot.rows, cohort.seed), cohort.model.df
+    if problem.standardised:
+        return np.array([equal_noise_shares(components, df, cohort.usable.sum() * efficiency) for efficiency in found])
+    return np.array([noise_shares(components, df, problem.squares, efficiency) for efficiency in found])
+
+
+def _beyond_unequal_noise(problem: Problem, shares: Floats, n_factors: int) -> int:
     """Leave out the components that unequal noise could raise, since the pilot tells it only so well."""
     cohort = problem.cohort
     if problem.noise is None or problem.pilot is None:
         return n_factors
-    df, features = cohort.model.df, cohort.usable.sum()
-    weight_variance = 3 * (1 / len(problem.pilot.values) - 1 / features)
-    left = 1 - np.append(0, np.cumsum(shares[:n_factors]))[:-1]
-    edge = left * spectrum.equal_noise_edge(df, 1 / (1 / features + weight_variance / df))
+    features, df = cohort.usable.sum(), cohort.model.df - np.arange(n_factors)
+    error = problem.noise.error * np.sqrt(1 - len(problem.pilot.values) / features)
+    largest_error = error * (np.sqrt(2 * np.log(cohort.model.samples)) + _ERROR_MARGIN)
+    # Each component is set against the noise that those before it leave.
+    level = (1 - np.append(0, np.cumsum(shares[:n_factors]))[:-1]) / df
+    # An imputed value has no noise, so the samples with the fewest of them stand above the mean.
+    observed = np.count_nonzero(cohort.baseline.df > 0) - cohort.baseline.missing
+    level *= observed.max() / observed.mean()
+    edge = level * (1 + np.hypot((1 + np.sqrt(df / features)) ** 2 - 1, largest_error))
     return int(np.argmin(np.append(shares[:n_factors] > edge, False)))
 
 

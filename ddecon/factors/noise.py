@@ -14,6 +14,7 @@ from ddecon.arrays import Bools, Floats, Ints
 from ddecon.factors.cohort import Cohort
 from ddecon.kernels import spectrum
 from ddecon.kernels.eigen import leading_sample_vectors, leading_values, smaller_gram
+from ddecon.kernels.noise_law import equal_noise_edge
 from ddecon.kernels.samples import RandomIntercept, SampleModel
 
 #: A pilot has about this many values, in no fewer and no more features than these.
@@ -96,6 +97,8 @@ class Noise:
     """The mean share of a feature's residual variance that they leave."""
     strengths: Floats | None = None
     """Each factor's variance over that of the noise, once it is known."""
+    error: float = 0.0
+    """The SD of the estimate of a sample's log variance."""
 
     @property
     def imputer(self) -> SampleModel:
@@ -133,9 +136,7 @@ def estimate_noise(pilot: Pilot, rows: Floats, model: SampleModel, *, weighted: 
     # The residual space has this many variances and covariances to tell the samples' weights by.
     weighted = weighted and left * (left + 1) / 2 > model.samples
     noise = _alternated(pilot, design, Noise(model, factors), rows, weighted=weighted)
-    if noise.model.weights is not None and not _differ(
-        np.log(noise.model.weights), noise, pilot.seen(model) * len(rows)
-    ):
+    if noise.model.weights is not None and not _differ(np.log(noise.model.weights), noise):
         return _alternated(pilot, design, Noise(model, factors), rows, weighted=False)
     return noise
 
@@ -152,7 +153,7 @@ def _first_factors(rows: Floats, model: SampleModel) -> Floats:
     gram = smaller_gram(scaled)
     most = min(_MOST_FACTORS, model.df - 1, len(rows) // 4)
     shares = leading_values(gram.astype(np.float32), most + 1) / np.trace(gram)
-    n_factors = min(most, int(np.sum(shares > 1.02 * spectrum.equal_noise_edge(model.df, len(rows)))))
+    n_factors = min(most, int(np.sum(shares > 1.02 * equal_noise_edge(model.df, len(rows)))))
     n_factors = min(most, spectrum.unmasked_count(shares, n_factors, model.df, len(rows)))
     if not n_factors:
         return np.empty((model.samples, 0))
@@ -175,8 +176,8 @@ def _alternated(pilot: Pilot, design: Floats, noise: Noise, rows: Floats, *, wei
         left /= np.sqrt(variances)[:, None]
         updated = _with_ratio(model, left, full) if isinstance(model, RandomIntercept) else model
         log_variances = np.log(_sample_variances(left, observed, full, seen)) if weighted else np.zeros(model.samples)
-        unequal = _differ(log_variances, noise, seen * len(rows))
-        if weighted and (unequal or model.weights is not None):
+        noise = replace(noise, error=_variance_error(left, seen))
+        if weighted and (model.weights is not None or _differ(log_variances, noise)):
             weights = model.root_weights**2 / np.exp(log_variances)
             weights = np.minimum(weights, _HEAVIEST * np.median(weights))
             updated = replace(updated, weights=weights / weights.mean())
@@ -186,7 +187,8 @@ def _alternated(pilot: Pilot, design: Floats, noise: Noise, rows: Floats, *, wei
         share = float(variances.clip(max=2).mean())
         strengths = np.mean(scores**2, axis=0) / share
         factors = model.unwhiten(scores.T @ rows)
-        noise = Noise(updated, np.linalg.qr(updated.project(updated.whiten(factors).T))[0], share, strengths)
+        factors = np.linalg.qr(updated.project(updated.whiten(factors).T))[0]
+        noise = Noise(updated, factors, share, strengths, noise.error)
         if step and _change(model, updated) < np.sqrt(0.5 / len(rows)):
             break
     return noise
@@ -211,11 +213,21 @@ def _variances(squares: Floats, expected: Floats) -> Floats:
     return ratios.clip(1e-3, None)
 
 
-def _differ(log_variances: Floats, noise: Noise, features: float) -> bool:
-    """Whether log variances are further apart than those of normal noise, whose variance is 2 / features."""
+def _variance_error(left: Floats, seen: float) -> float:
+    """The SD of the log of a sample's mean squared residual: √((kurtosis − 1) / features), which outliers raise."""
+    squares = np.square(left)
+    second, fourth = squares.sum(axis=0), np.einsum("ij,ij->j", squares, squares)
+    known = second > 1e-6 * second.max()
+    features = seen * len(left)
+    kurtosis = features * np.mean(fourth[known] / second[known] ** 2) if known.any() else 0
+    return float(np.sqrt(max(kurtosis - 1, 2) / features))
+
+
+def _differ(log_variances: Floats, noise: Noise) -> bool:
+    """Whether log variances are further apart than the error of their estimates explains."""
     room = noise.model.extended(noise.factors).room
     centred = log_variances - np.average(log_variances, weights=room)
-    squares = (centred * room) ** 2 * features / 2
+    squares = (centred * room / noise.error) ** 2
     # Below a mean of 2, the error of the weights would exceed the differences that they correct.
     least_mean = max(2, 1 + _EVIDENCE * np.sqrt(2 / len(room)))
     return bool(squares.mean() > least_mean or squares.max() > _EVIDENCE**2 * max(1, squares.mean()))

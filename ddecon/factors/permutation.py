@@ -16,8 +16,8 @@ from ddecon.engine.svd import COUNT_PASSES, Decomposition, features_gram
 from ddecon.engine.tasks import run_tasks
 from ddecon.kernels import products
 from ddecon.kernels.eigen import Krylov, leading_values, smaller_gram
+from ddecon.kernels.noise_law import equal_noise_shares
 from ddecon.kernels.samples import SampleModel
-from ddecon.kernels.spectrum import noise_shares
 
 PERMUTATIONS = 20
 #: A component counts while at most this many nulls reach it, which is p ≤ 0.1.
@@ -27,6 +27,9 @@ FEWEST_NULLS = _ALLOWED + 1
 _SAFE = 1e-4
 #: The features that calibrate a large matrix's nulls, and their permutations.
 _CALIBRATING, _CALIBRATIONS = 300, 4
+FEWEST_CALIBRATING = 20
+#: Past this many values, with at least so many features and degrees of freedom, a matrix is large.
+_LARGE_VALUES, _LARGE_FEATURES, _LARGE_DF = 1_500_000, 2000, 20
 
 
 def count_by_permutation(decomposition: Decomposition, observed: Floats, total: float) -> tuple[int, Floats]:
@@ -47,19 +50,18 @@ def count_by_permutation(decomposition: Decomposition, observed: Floats, total: 
     return n_factors, nulls
 
 
-def calibrated_nulls(residuals: Residuals, values: Floats, rows: Ints, seed: int, components: int) -> Floats:
-    """Nulls for a large matrix of standardised features, from permutations of a few of its `rows`.
+def is_large(shape: tuple[int, int], df: int) -> bool:
+    """Whether a matrix is large enough for its nulls to be calibrated on a subset."""
+    return shape[0] * shape[1] > _LARGE_VALUES and shape[0] >= _LARGE_FEATURES and df >= _LARGE_DF
 
-    A null spectrum follows the Marchenko–Pastur law for some effective number of features. Each permutation of the
-    subset tells how that number compares with the real one, and so predicts a null for the whole matrix.
-    """
-    model, values, rows = residuals.model, values[:_CALIBRATING], rows[:_CALIBRATING]
-    by_row = {name: by_feature[rows] for name, by_feature in residuals.by_feature.items()}
-    subset = products.residuals(values, model, residuals.imputer, np.float32, **by_row)
+
+def efficiencies(standardised: Residuals, values: Floats, rows: Ints, seed: int) -> list[float]:
+    """For a few nulls of some of a matrix's `rows`, which have these values, what a feature counts for."""
+    model, values, rows = standardised.model, values[:_CALIBRATING], rows[:_CALIBRATING]
+    by_row = {name: by_feature[rows] for name, by_feature in standardised.by_feature.items()}
+    subset = products.residuals(values, model, standardised.imputer, np.float32, **by_row)
     jobs = [(permutation,) for permutation in range(_CALIBRATIONS)]
-    efficiencies = run_tasks("permutations", _efficiency, jobs, subset, model, seed)
-    features = np.count_nonzero(residuals.weight)
-    return np.array([noise_shares(components, model.df, features * efficiency) for efficiency in efficiencies])
+    return run_tasks("permutations", _efficiency, jobs, subset, model, seed)
 
 
 def _efficiency(permutation: int, residuals: Floats, model: SampleModel, seed: int) -> float:
@@ -70,7 +72,7 @@ def _efficiency(permutation: int, residuals: Floats, model: SampleModel, seed: i
     # The root of a leading share is about 1/√df + 1/√features. The first few are too variable to go by.
     leading = slice(2, max(4, min(model.df, len(residuals)) // 10))
     found = np.sqrt(leading_values(gram, leading.stop)[leading] / np.trace(gram)).mean()
-    predicted = np.sqrt(noise_shares(leading.stop + 1, model.df, len(residuals))[1:][leading]).mean()
+    predicted = np.sqrt(equal_noise_shares(leading.stop + 1, model.df, len(residuals))[1:][leading]).mean()
     return float(((predicted - model.df**-0.5) / max(found - model.df**-0.5, 1e-9)) ** 2)
 
 

@@ -6,8 +6,7 @@ import xarray as xr
 
 from ddecon.engine.svd import COUNT_PASSES, MOST_PASSES
 from ddecon.factors.cohort import Cohort
-from ddecon.factors.count import is_large
-from ddecon.factors.permutation import FEWEST_NULLS, null_passes, nulls_at_once
+from ddecon.factors.permutation import FEWEST_NULLS, is_large, null_passes, nulls_at_once
 from ddecon.factors.setup import plan_cohort
 from ddecon.options.fit import FitOptions
 from ddecon.options.methods import METHODS
@@ -41,13 +40,13 @@ def _passes(cohort: Cohort, options: FitOptions) -> Iterator[str]:
         elif not merged:
             yield "decomposition: 1, or a few thin ones"
         if options.given_factors is None and options.n_factors == "permutation":
-            yield f"permutations: {_null_passes(cohort, method.standardised)}"
+            yield f"permutations: {_null_passes(cohort)}"
         yield "projection: 1" + (f", and more for each round of {options.method}" if method.iterative else "")
     yield "tests: 1" if method.weighted or cohort.design.random else "tests: 1 if values are missing"
 
 
-def _null_passes(cohort: Cohort, standardised: bool) -> str:
-    if standardised and is_large(cohort.blocks.shape, cohort.model.df):
+def _null_passes(cohort: Cohort) -> str:
+    if is_large(cohort.blocks.shape, cohort.model.df):
         return "none, since a subset of the features calibrates the nulls"
     if cohort.plan.solver == "randomized":
         return f"{COUNT_PASSES} for each batch of nulls, most often 1 batch"

@@ -18,6 +18,7 @@ from ddecon.engine.resources import driver_memory
 from ddecon.errors import InputError, listed
 from ddecon.factors.cohort import Cohort
 from ddecon.factors.noise import Noise, Pilot, estimate_noise, pilot_candidates
+from ddecon.factors.permutation import is_large
 from ddecon.factors.problem import Problem
 from ddecon.factors.regression import Wanted
 from ddecon.factors.repeats import check_duplicates, check_groupings, nested_groupings
@@ -76,7 +77,8 @@ def open_problem(y: xr.DataArray, options: ModelOptions, n_factors: int | None =
     weights = options.weights or ("both" if method.weighted else "none")
     weighted = weights in ("both", "samples")
     groupings = [] if options.independent else nested_groupings(cohort.design, sample_table(cohort.y))
-    piloted = method.standardised or weighted or groupings or cohort.design.random
+    calibrated = n_factors is None and is_large(cohort.blocks.shape, cohort.model.df)
+    piloted = method.standardised or calibrated or weighted or groupings or cohort.design.random
     ranked = pilot_candidates(cohort) if piloted else np.empty(0, int)
     picked = np.zeros(len(cohort.y), bool)
     picked[ranked] = True

@@ -71,7 +71,8 @@ def fit_rows(values: Floats, weights: Floats | None, model: RowModel, contrasts:
     `weights` has a row for each row, or is None for the model's own. The first `primary` contrasts are tested jointly.
     """
     fits = _empty_fits(len(values), model.design.shape[1], len(contrasts))
-    own = moments = np.empty((0, 0))
+    own: Floats = np.empty((0, 0))
+    moments: Floats = np.empty((0, 0))
     if weights is not None:
         own = np.ascontiguousarray(weights, np.float64)
         moments = _weighted_products(np.where(np.isnan(values), 0, own), model.transposed)

@@ -16,25 +16,6 @@ _SMALL_STUDY, _FEW = 30, 3
 _ABOVE_NOISE = 1.4
 
 
-def equal_noise_edge(df: int, features: float) -> float:
-    """The largest share of the variance that a component of standardised noise has (Marchenko and Pastur 1967)."""
-    return float((1 + np.sqrt(df / features)) ** 2 / df)
-
-
-def noise_shares(components: int, df: int, features: float) -> Floats:
-    """The leading shares that standardised noise exceeds about one time in ten, by the Marchenko–Pastur law.
-
-    The jth is the quantile above which the law has j − 1.4 eigenvalues. The first is thus the edge, which by the
-    Tracy–Widom law the largest eigenvalue passes about that often.
-    """
-    fewer, more = sorted((df, features))
-    ratio, angle = np.sqrt(fewer / more), np.linspace(0, np.pi, 2001)
-    values = 1 + ratio**2 + 2 * ratio * np.cos(angle)
-    mass = np.append(0, np.cumsum(np.sin((angle[1:] + angle[:-1]) / 2) ** 2 / (values[1:] + values[:-1])))
-    above = (np.arange(1, components + 1) - 1.4).clip(min=0)
-    return np.asarray(np.interp(above / fewer, mass / mass[-1], values) / fewer)
-
-
 def unmasked_count(shares: Floats, counted: int, df: int, features: int) -> int:
     """Go on counting the components that the counted ones mask. `shares` are the leading ones, of standardised rows.
 
@@ -54,21 +35,6 @@ def unmasked_count(shares: Floats, counted: int, df: int, features: int) -> int:
     flat_from = counted + int(np.argmin(np.append(above_noise[counted:], False)))
     few = flat_from < len(place) and flat_from - counted <= _FEW and df - flat_from >= _FEWEST_DF
     return flat_from if few and df <= _SMALL_STUDY else counted
-
-
-def noise_edge(squares: Floats, df: int) -> float:
-    """The upper edge of the Marchenko–Pastur law for independent rows with these sums of squares in df dimensions.
-
-    It is the minimum of a convex function (Dobriban and Owen 2019), found by bisecting its slope.
-    """
-    largest = squares.max()
-    scaled = squares / largest
-    low, high = 0.0, 1.0
-    for _ in range(25):
-        middle = (low + high) / 2
-        terms = scaled / (1 - scaled * middle)
-        low, high = (middle, high) if terms @ terms / df < middle**-2 else (low, middle)
-    return float(largest * (1 / middle + terms.sum() / df))
 
 
 def onatski(values: Floats) -> int:

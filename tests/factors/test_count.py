@@ -8,7 +8,7 @@ from scipy.stats import chi2
 import ddecon
 from ddecon.engine.blocks import Blocks
 from ddecon.engine.progress import showing
-from ddecon.factors import count
+from ddecon.factors import permutation
 from ddecon.factors.count import permutation_count
 from ddecon.factors.permutation import null_shares
 from ddecon.factors.setup import open_problem
@@ -83,13 +83,16 @@ def test_sweep_equals_separate_fits(method):
 @pytest.mark.parametrize(
     "settings", [{"factors": 30, "fading": 0.8, "affected": 1}, {"factors": 0}, {"factors": 5, "outliers": 0.005}]
 )
-def test_nulls_calibrated_on_a_subset_are_those_of_all_features(settings, monkeypatch):
+@pytest.mark.parametrize("method", ["robust", "dsva"])
+def test_nulls_calibrated_on_a_subset_are_those_of_all_features(method, settings, monkeypatch):
     y = ddecon.simulate_cohort(150, 12_000, **settings)
-    calibrated = ddecon.fit(y, "x")
-    monkeypatch.setattr(count, "_LARGE_VALUES", y.size)
-    full = ddecon.fit(y, "x")
-    assert calibrated.sizes["factor"] == full.sizes["factor"]
-    assert_allclose(*(fit["spectrum_null"].mean("permutation") for fit in (calibrated, full)), rtol=0.015)
+    calibrated = ddecon.fit(y, "x", method=method)
+    monkeypatch.setattr(permutation, "_LARGE_VALUES", y.size)
+    full = ddecon.fit(y, "x", method=method)
+    # For dsva one component lies on the null's upper tenth, where the two may differ.
+    assert abs(calibrated.sizes["factor"] - full.sizes["factor"]) <= (method == "dsva")
+    shown = slice(min(calibrated.sizes["component"], full.sizes["component"]))
+    assert_allclose(*(fit["spectrum_null"][:, shown].mean("permutation") for fit in (calibrated, full)), rtol=0.015)
 
 
 def test_a_sweep_takes_one_pass_for_all_its_tests():
@@ -119,3 +122,17 @@ def test_a_default_fit_takes_three_passes(monkeypatch):
     monkeypatch.setattr(Blocks, "map_reduce", counted)
     assert ddecon.fit(ddecon.simulate_cohort(150, 12_000, quality=0.3), "x")["sample_weight"].std() > 0.3
     assert passes == ["regression", "regression", "tests"]
+
+
+@pytest.mark.parametrize("settings", [{"outliers": 0.002}, {"outliers": 0.002, "quality": 0.2}, {"missing": 0.2}])
+def test_noise_with_outliers_or_gaps_has_no_factors(settings):
+    fit = ddecon.fit(ddecon.simulate_cohort(200, 20_000, factors=0, **settings), "x")
+    assert fit.sizes["factor"] == 0
+    assert bool(fit["sample_weight"].std() > 0) == ("quality" in settings)
+
+
+@pytest.mark.parametrize("factors", [0, 3])
+def test_samples_that_lack_unequal_shares_of_their_values_add_no_factors(factors):
+    y, random = ddecon.simulate_cohort(60, 8000, factors=factors), np.random.default_rng(0)
+    y = y.where(random.random(y.shape) > random.uniform(0, 0.4, 60))
+    assert ddecon.fit(y, "x").sizes["factor"] == factors

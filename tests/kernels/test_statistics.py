@@ -7,10 +7,10 @@ from statsmodels.stats.multitest import multipletests
 from ddecon.kernels.eigen import Krylov, leading_pairs
 from ddecon.kernels.moderation import moderate
 from ddecon.kernels.multitest import adjust_pvalues
+from ddecon.kernels.noise_law import equal_noise_shares, noise_edge, noise_shares
 from ddecon.kernels.robust import null_sd, robust_regression
 from ddecon.kernels.samples import SampleModel
 from ddecon.kernels.shuffle import shuffle_rows
-from ddecon.kernels.spectrum import noise_edge
 from ddecon.kernels.tails import two_sided
 
 NAMES = {"BH": "fdr_bh", "BY": "fdr_by", "holm": "holm", "hochberg": "simes-hochberg", "bonferroni": "bonferroni"}
@@ -85,3 +85,18 @@ def test_many_pvalues_are_those_of_scipy(df):
     t = np.r_[0, np.nan, 25, -20, np.random.default_rng(0).standard_t(2, 6000).clip(-30, 30)]
     dfs = np.where(np.arange(len(t)) % 50 == 7, df / 2, df)
     assert_allclose(two_sided(t, dfs), 2 * scipy.stats.t.sf(np.abs(t), dfs), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("df", "features"), [(100, 4000), (400, 300)])
+def test_the_law_for_unequal_noise_is_the_classical_one_for_equal_noise(df, features):
+    found = noise_shares(40, df, np.full(features, 3.0), efficiency=1)
+    np.testing.assert_allclose(found, equal_noise_shares(40, df, features), rtol=2e-3)
+
+
+def test_the_law_for_unequal_noise_gives_a_simulated_spectrum():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(6000, 200)) * np.exp(random.normal(0, 0.6, (6000, 1)))
+    squares = (rows**2).sum(axis=1)
+    shares = np.linalg.svd(rows, compute_uv=False)[:60] ** 2 / squares.sum()
+    ratios = noise_shares(60, 200, squares, efficiency=1) / shares
+    assert ratios.min() > 0.99 and ratios[10:].max() < 1.04
