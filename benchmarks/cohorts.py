@@ -2,7 +2,7 @@
 
 python -m benchmarks.cohorts [PART...] [DRAWS]
 
-The parts are batches, small, missing, noise, quality, repeats, labels and depth.
+The parts are batches, small, missing, noise, quality, repeats, labels, counts and depth.
 """
 
 import logging
@@ -37,10 +37,11 @@ def default_figures(y, adjust=None, **options):
     return fit, {"FDR": fdr, "Power": power, "Factors": fit.sizes["factor"]}
 
 
-def hidden_batch(seed, samples, agreement):
+def hidden_batch(seed, samples, agreement, exactly):
     random = np.random.default_rng([2, seed])
     y = ddecon.simulate_cohort(samples, 5000, confounding=0, seed=seed)
-    batch = np.where(random.permutation(samples) < agreement * samples, y["x"], 1 - y["x"])
+    place = random.permutation(samples) / samples if exactly else random.random(samples)
+    batch = np.where(place < agreement, y["x"], 1 - y["x"])
     y = y + np.outer(random.normal(0, 2, 5000) * (random.random(5000) < 0.6), batch)
     fit, figures = default_figures(y)
     return figures | {"Total chosen": fit["effect"].item() == "total"}
@@ -50,7 +51,9 @@ def batches(draws):
     for samples in (50, 120):
         for agreement in (0.8, 0.9):
             label = f"A hidden batch agrees with the group {agreement:.0%} of the time; {samples} samples"
-            yield {"Cohort": label} | means(hidden_batch, 3 * draws, samples, agreement)
+            yield {"Cohort": label} | means(hidden_batch, 3 * draws, samples, agreement, True)
+    label = "Each of 50 samples agrees with a probability of 90%"
+    yield {"Cohort": label} | means(hidden_batch, 10 * draws, 50, 0.9, False)
 
 
 def small_study(seed, samples, factors):
@@ -108,6 +111,7 @@ def noise(draws):
         ),
         ("The same in all features", 400, {"cases": 0.15, "case_sd": 2}),
         ("20 of 1,000 exposed; 0.2% outliers", 1000, {"cases": 0.02, "outliers": 0.002}),
+        ("No factor; 0.2% outliers", 200, {"factors": 0, "outliers": 0.002}),
         ("Counts with no factor, depths that vary by 20%", 200, {"counts": True, "factors": 0}),
     ):
         yield {"Cohort": label} | means(noisy, max(2, draws * 100 // max(samples, 100)), samples, settings)
@@ -167,23 +171,45 @@ def labels(draws):
         yield {"Cohort": f"{name}, random donor labels"} | means(random_label, 3 * draws, y, "donor labels")
 
 
-def thinned(seed, counts, share):
+def thinned(seed, reads, share):
     random = np.random.default_rng([5, seed])
-    x = random.permutation(counts.shape[1]) % 2
-    values = random.binomial(counts.astype(int), np.where(x, share, 1))
+    x = random.permutation(reads.shape[1]) % 2
+    values = random.binomial(reads.astype(int), np.where(x, share, 1))
     return null_figures(xr.DataArray(values, {"x": ("sample", x)}, ("feature", "sample")))
+
+
+def libraries(seed, samples, case_depth, one_way):
+    """Counts with ten fading factors. A tenth of the features respond, by a few standard errors or strongly upwards."""
+    settings = {"factors": 10, "fading": 0.8, "confounding": 0.5, "responding": 0 if one_way else 0.1}
+    y = ddecon.simulate_cohort(samples, 4000, counts=True, case_depth=case_depth, seed=seed, **settings)
+    if one_way:
+        random = np.random.default_rng([6, seed])
+        effects = np.abs(random.normal(0, 0.5, len(y))) * (random.random(len(y)) < 0.1)
+        added = random.poisson(y.to_numpy() * np.expm1(np.outer(effects, y["x"])))
+        y = (y + added).assign_coords(true_beta=("feature", effects))
+    uncorrected = default_figures(y, weights="samples")[1]
+    return default_figures(y)[1] | {"FDR with weights=samples": uncorrected["FDR"]}
+
+
+def counts(draws):
+    for label, *settings in (
+        ("200 samples; cases at a fifth of the depth", 200, 0.2, False),
+        ("600 samples; cases at a fifth of the depth", 600, 0.2, False),
+        ("200 samples; all effects upwards", 200, 1, True),
+    ):
+        yield {"Cohort": label} | means(libraries, draws, *settings)
 
 
 def depth(draws):
     bottomly = study("bottomly")
-    counts = bottomly[:, bottomly["strain"] == "B6"].to_numpy()
+    reads = bottomly[:, bottomly["strain"] == "B6"].to_numpy()
     for label, share in (("equal depth", 1), ("one group at an eighth of the depth", 1 / 8)):
-        yield {"Cohort": f"bottomly, one strain, 5 against 5, {label}"} | means(thinned, 3 * draws, counts, share)
+        yield {"Cohort": f"bottomly, one strain, 5 against 5, {label}"} | means(thinned, 3 * draws, reads, share)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     number = next((int(word) for word in sys.argv[1:] if word.isdecimal()), 10)
-    parts = (batches, small, missing, noise, quality, repeats, labels, depth)
+    parts = (batches, small, missing, noise, quality, repeats, labels, counts, depth)
     for part in [part for part in parts if part.__name__ in sys.argv] or parts:
         print_table(list(part(number)))

@@ -6,16 +6,16 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri, fdtrc
+from scipy.special import fdtrc
 
 from ddecon.arrays import Bools, Floats, Ints
 from ddecon.factors.cohort import Cohort
+from ddecon.factors.counts import count_weights, library_errors
 from ddecon.factors.problem import Problem, Solution
 from ddecon.factors.regression import Regression
-from ddecon.kernels.count_weights import CountWeights
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.refit import Estimates, Refit, refit
-from ddecon.kernels.robust import null_sd
+from ddecon.kernels.robust import FEWEST_SCORES, least_overall_sd, null_sd
 from ddecon.kernels.samples import SampleModel
 from ddecon.kernels.sandwich import Sandwich, variance_multipliers
 from ddecon.kernels.tails import two_sided
@@ -24,10 +24,6 @@ from ddecon.prepare.screen import Status
 #: Factors too weak to be counted leave the median-based SD of all scores below the first of these. Past the
 #: second, so many features respond that their SD says nothing about the null, and nothing is widened.
 _WIDESPREAD = (1.2, 1.35)
-#: The standard error of a median-based SD, times the root of the number of scores.
-_MEDIAN_ERROR = 1.17
-#: Fewer features than this say nothing about the SD of the null scores.
-_FEWEST_FEATURES = 100
 
 
 @dataclass(frozen=True)
@@ -128,6 +124,10 @@ def _refit(problem: Problem, solution: Solution, *, all_factors: bool) -> Refit:
     design, model = cohort.design, regression.model
     corrected = np.hstack([np.eye(len(solution.confounding)), -solution.confounding])
     contrasts = design.terms.to_numpy() @ corrected[design.nuisance :]
+    bias = problem.depth_bias if design.primary else None
+    if bias:
+        variance, _ = problem.variances(regression.variance, regression.df, cohort.testable(regression))
+        bias = bias.plus(library_errors(regression, variance, contrasts[: design.primary], bias))
     reweighted = model.weights is not None and not all_factors
     if reweighted:
         model, change = model.reweighted(_tempered_weights(problem, regression))
@@ -139,10 +139,8 @@ def _refit(problem: Problem, solution: Solution, *, all_factors: bool) -> Refit:
         joint = [contrasts[: design.primary]] if design.primary > 1 else []
         sandwich = Sandwich.of(model, [*contrasts[:, None], *joint])
     if design.primary and problem.count_weights:
-        used, libraries = cohort.testable(regression), cohort.y["library_size"].to_numpy()
-        noise = regression.variance[used], regression.df[used].astype(float)
-        weights = CountWeights.of(regression.mean[used], *noise, libraries, model.weights)
-    return Refit(model, contrasts, design.primary, weights, reml, sandwich, reweighted)
+        weights = count_weights(cohort, regression, model.weights)
+    return Refit(model, contrasts, design.primary, weights, bias, reml, sandwich, reweighted)
 
 
 def _tempered_weights(problem: Problem, regression: Regression) -> Floats:
@@ -219,17 +217,15 @@ def _multipliers(spec: Refit, ratio: Floats, statistics: Floats, residual_df: Fl
 def _widening(problem: Problem, model: SampleModel, f: Floats, df: Floats) -> float:
     """The SD of the null scores, but at least 1, from the F statistics."""
     known, columns = np.isfinite(f), problem.cohort.design.primary
-    if known.sum() < _FEWEST_FEATURES:
+    if known.sum() < FEWEST_SCORES:
         return 1.0
     # Where the factors leave white noise, scores that look wide come from small effects.
     if problem.pilot and problem.pilot.is_white(model):
         return 1.0
     f, df = f[known], df[known]
     chi_squared = (df + columns / 2 - 1) * np.log1p(columns * f / df)  # Bartlett's approximation
-    overall_sd = np.sqrt(np.median(chi_squared) / chdtri(columns, 0.5))
-    overall_sd -= 2 * _MEDIAN_ERROR / np.sqrt(len(f))  # so that chance does not end the widening
     # An excess as large as the estimate's own error cannot be ruled out. Unequal samples leave the null scores with
     # longer tails than their SD implies, so there that error is added.
     excess, error = max(null_sd(chi_squared, columns) - 1, 0), len(f) ** -0.5
     excess = max(excess, error) if model.weights is None else excess + error
-    return float(1 + excess * np.interp(overall_sd, _WIDESPREAD, (1, 0)))
+    return float(1 + excess * np.interp(least_overall_sd(chi_squared, columns), _WIDESPREAD, (1, 0)))

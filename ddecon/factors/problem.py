@@ -11,8 +11,10 @@ from ddecon.engine.context import stage
 from ddecon.engine.svd import Decomposition
 from ddecon.errors import InputError
 from ddecon.factors.cohort import Cohort
+from ddecon.factors.counts import depth_bias
 from ddecon.factors.noise import Noise, Pilot
 from ddecon.factors.regression import Regression
+from ddecon.kernels.depth_bias import DepthBias
 from ddecon.kernels.moderation import moderate
 
 #: Where many values are missing, they are imputed again from the factors this many times.
@@ -98,6 +100,11 @@ class Problem:
             return squares
         total = residuals.squares().sum() if gram is None else np.trace(gram)
         return np.asarray(squares * total / squares.sum())
+
+    @cached_property
+    def depth_bias(self) -> DepthBias | None:
+        """What the tests take out of the values of counts."""
+        return depth_bias(self.cohort) if self.count_weights else None
 
     @property
     def solver(self) -> str:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ddecon.arrays import Bools, Floats
 from ddecon.kernels.count_weights import CountWeights
+from ddecon.kernels.depth_bias import DepthBias
 from ddecon.kernels.samples import RandomIntercept, SampleModel
 from ddecon.kernels.sandwich import Sandwich
 
@@ -29,6 +30,8 @@ class Refit:
     """Terms × columns of the basis. The first `primary` are also tested jointly."""
     primary: int
     count_weights: CountWeights | None
+    bias: DepthBias | None
+    """What the libraries add to the values of counts."""
     reml: bool
     """Whether each feature estimates its own random intercept."""
     sandwich: Sandwich | None
@@ -81,7 +84,8 @@ def refit(block: Floats, refits: list[Refit], *, wanted: Bools, incomplete: Bool
     residuals: Floats = centred
     for number, spec in enumerate(refits):
         if spec.count_weights or spec.reml:
-            estimates = _own_fits(block, _count_weights(block, incomplete, spec), spec)
+            values = spec.bias.removed(block) if spec.bias else block
+            estimates = _own_fits(values, _count_weights(block, incomplete, spec), spec)
         else:
             estimates, residuals = _shared_fits(centred, residuals, spec)
             if incomplete.any():

@@ -12,6 +12,12 @@ from ddecon.kernels.samples import tiles
 _HUBER, _BISQUARE = 1.345, 4.0
 _MOST_STEPS = 100
 _POINTS = 5000
+#: The standard error of a median-based SD, times the root of the number of scores.
+_MEDIAN_ERROR = 1.17
+#: Fewer scores than this say nothing about the null.
+FEWEST_SCORES = 100
+#: Beside a loading of this size, unit noise is negligible.
+_EXACT = 1e4
 _Loss = Callable[[Floats, int], tuple[Floats, float]]
 
 
@@ -88,6 +94,17 @@ def _whitened(slopes: Floats) -> Floats:
     """Orthonormal rows that map a feature's effects and loadings to its standardised residuals."""
     rows = np.hstack([np.eye(len(slopes)), -slopes])
     return np.linalg.solve(np.linalg.cholesky(rows @ rows.T), rows)
+
+
+def robust_location(effects: Floats, errors: Floats) -> Floats:
+    """The effect that most features share, for features × columns of effects and each feature's standard error."""
+    unit = _EXACT * np.median(errors)
+    return np.asarray(unit * robust_regression(effects / errors[:, None], unit / errors[:, None]).slopes[:, 0])
+
+
+def least_overall_sd(squares: Floats, df: int) -> float:
+    """The median-based SD of all scores, less two standard errors, from each feature's sum of `df` squared scores."""
+    return float(np.sqrt(np.median(squares) / chdtri(df, 0.5)) - 2 * _MEDIAN_ERROR / np.sqrt(len(squares)))
 
 
 def null_sd(squares: Floats, df: int) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
 
@@ -250,3 +251,20 @@ def test_features_with_few_values_do_not_take_over_the_factors():
     fit, complete = ddecon.fit(sparse, "x"), ddecon.fit(y, "x")
     assert fit.sizes["factor"] == 3
     assert subspace_angles(fit["factors"], complete["factors"]).max() < 0.15
+
+
+def test_a_large_study_finds_nothing_in_unequal_depth():
+    y = ddecon.simulate_cohort(400, 3000, factors=0, counts=True, case_depth=0.2)
+    assert discoveries(ddecon.fit(y, "x")["padj"].to_numpy()[:, 0], y["true_beta"].to_numpy() != 0)["fdr"] < 0.08
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_effects_that_run_one_way_do_not_shift_the_other_counts(levels):
+    random, group = np.random.default_rng(0), np.arange(150) % levels
+    effects = np.abs(random.normal(0, 1.5, 3000)) * (random.random(3000) < 0.1)
+    log_means = random.normal(4, 1.5, (3000, 1)) + np.outer(effects, group == 1) + random.normal(0, 0.3, (3000, 150))
+    y = xr.DataArray(random.poisson(np.exp(log_means)), {"group": ("sample", group)}, ("feature", "sample"))
+    fit = ddecon.fit(y, "C(group)")
+    assert np.abs(fit["t"][effects == 0].mean("feature")).max() < 0.1
+    assert discoveries(fit["F_padj" if levels > 2 else "padj"].to_numpy().ravel(), effects > 0)["fdr"] < 0.08
+    assert_allclose(fit["beta"][effects > 0.5, 0].mean(), effects[effects > 0.5].mean() / np.log(2), rtol=0.05)

@@ -4,6 +4,7 @@ import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.stats.multitest import multipletests
 
+from ddecon.kernels.depth_bias import expected_log
 from ddecon.kernels.eigen import Krylov, leading_pairs
 from ddecon.kernels.moderation import moderate
 from ddecon.kernels.multitest import adjust_pvalues
@@ -100,3 +101,11 @@ def test_the_law_for_unequal_noise_gives_a_simulated_spectrum():
     shares = np.linalg.svd(rows, compute_uv=False)[:60] ** 2 / squares.sum()
     ratios = noise_shares(60, 200, squares, efficiency=1) / shares
     assert ratios.min() > 0.99 and ratios[10:].max() < 1.04
+
+
+@pytest.mark.parametrize(("mean", "dispersion", "prior"), [(0.3, 0.5, 0.02), (4, 1e-6, 2), (300, 0.2, 40)])
+def test_the_expected_log_of_a_count_is_its_sum_over_the_distribution(mean, dispersion, prior):
+    counts = np.arange(20_000)
+    probabilities = scipy.stats.nbinom.pmf(counts, 1 / dispersion, 1 / (1 + dispersion * mean))
+    found = expected_log(*map(np.array, (mean, dispersion, prior)))
+    assert found == pytest.approx(probabilities @ np.log(counts + prior), abs=1e-6)
