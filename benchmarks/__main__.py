@@ -2,7 +2,7 @@
 
 python -m benchmarks [small] [tall] [wide] [pathway] [start]
 
-The floor of a factor job is one sweep over the values plus one Gram matrix; thin passes can beat it. That of a job
+The matrices have 30 fading factors, and where the count is given it is 6. The floor of a factor job is one sweep over the values plus one Gram matrix; thin passes can beat it. That of a job
 which only moves data is a copy, through a file where it writes one. That of a pathway job is the correlation matrix
 and its eigenvectors. A command's floor also has the time that Python takes to import xarray and dask.array. Peak
 memory is the largest process's, data included.
@@ -21,6 +21,7 @@ import numpy as np
 
 import ddecon
 from benchmarks.harness import DDECON, HERE, REFERENCE, best_of, command, measured, print_table
+from benchmarks.speed import fading
 from ddecon.io.store import write_matrix
 from ddecon.io.write import write_table
 from ddecon.options.methods import ESTIMATORS, METHODS
@@ -105,7 +106,7 @@ def in_python(y, floor):
 
 def factors(shape):
     samples, features = SHAPES[shape]
-    y = ddecon.simulate_cohort(samples, features, factors=6, overlap=False, rho=0.4, seed=11).compute()
+    y = fading(samples, features, "float64", factors=30, rho=0.4, seed=11)
     floor = dense_floor(y.to_numpy())
     yield from in_python(y, floor)
     write_matrix(y, "y.zarr")

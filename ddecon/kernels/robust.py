@@ -16,7 +16,7 @@ _POINTS = 5000
 _MEDIAN_ERROR = 1.17
 #: Fewer scores than this say nothing about the null.
 FEWEST_SCORES = 100
-#: Beside a loading of this size, unit noise is negligible.
+#: A known loading is given this size, beside which the noise that is allowed for in loadings is negligible.
 _EXACT = 1e4
 _Loss = Callable[[Floats, int], tuple[Floats, float]]
 
@@ -96,10 +96,14 @@ def _whitened(slopes: Floats) -> Floats:
     return np.linalg.solve(np.linalg.cholesky(rows @ rows.T), rows)
 
 
+def exact_constant(errors: Floats) -> Floats:
+    """A column of loadings, in units of each feature's error, for an effect that all features share."""
+    return np.asarray(_EXACT / errors[:, None])
+
+
 def robust_location(effects: Floats, errors: Floats) -> Floats:
     """The effect that most features share, for features × columns of effects and each feature's standard error."""
-    unit = _EXACT * np.median(errors)
-    return np.asarray(unit * robust_regression(effects / errors[:, None], unit / errors[:, None]).slopes[:, 0])
+    return _EXACT * robust_regression(effects / errors[:, None], exact_constant(errors)).slopes[:, 0]
 
 
 def least_overall_sd(squares: Floats, df: int) -> float:

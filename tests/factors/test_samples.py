@@ -268,3 +268,12 @@ def test_effects_that_run_one_way_do_not_shift_the_other_counts(levels):
     assert np.abs(fit["t"][effects == 0].mean("feature")).max() < 0.1
     assert discoveries(fit["F_padj" if levels > 2 else "padj"].to_numpy().ravel(), effects > 0)["fdr"] < 0.08
     assert_allclose(fit["beta"][effects > 0.5, 0].mean(), effects[effects > 0.5].mean() / np.log(2), rtol=0.05)
+
+
+def test_an_error_in_the_library_sizes_is_not_put_down_to_the_factors():
+    y = ddecon.simulate_cohort(400, 3000, factors=6, fading=0.8, affected=1, confounding=0.5, responding=0, counts=True)
+    random = np.random.default_rng(0)
+    effects = np.abs(random.normal(0, 1.5, 3000)) * (random.random(3000) < 0.1)
+    fit = ddecon.fit(y + random.poisson(y.to_numpy() * np.expm1(np.outer(effects, y["x"]))), "x")
+    assert fit["effect"].item() == "direct"
+    assert discoveries(fit["padj"].to_numpy()[:, 0], effects > 0)["fdr"] < 0.08
