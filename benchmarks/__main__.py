@@ -2,10 +2,10 @@
 
 python -m benchmarks [small] [tall] [wide] [pathway] [start]
 
-The matrices have 30 fading factors, and where the count is given it is 6. The floor of a factor job is one sweep over the values plus one Gram matrix; thin passes can beat it. That of a job
-which only moves data is a copy, through a file where it writes one. That of a pathway job is the correlation matrix
-and its eigenvectors. A command's floor also has the time that Python takes to import xarray and dask.array. Peak
-memory is the largest process's, data included.
+The matrices have 30 fading factors, and where the count is given it is 6. The floor of a factor job is one sweep over
+the values plus one Gram matrix; thin passes can beat it. That of a job which only moves data is a copy, through a file
+where it writes one. That of a pathway job is the correlation matrix and its eigenvectors. A command's floor also has
+the time that Python takes to import xarray and dask.array. Peak memory is the largest process's, data included.
 """
 
 import logging

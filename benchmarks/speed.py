@@ -163,9 +163,8 @@ def serial(features=850_000):
     with tempfile.TemporaryDirectory() as folder:
 
         def typed(store, *options):
-            app(
-                ["fit", store, "--primary", "x", "--out", tempfile.mkdtemp(dir=folder), *options], standalone_mode=False
-            )
+            out = tempfile.mkdtemp(dir=folder)
+            app(["fit", store, "--primary", "x", "--out", out, *options], standalone_mode=False)
 
         small, store = f"{folder}/small.zarr", f"{folder}/y.zarr"
         write_matrix(y[:6000, ::3], small)

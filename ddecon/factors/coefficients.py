@@ -40,7 +40,10 @@ class Factors:
                 scores = scores + _level_scores(problem, solution)[cohort.model.groups]
             scores = scores @ solution.directions
         sd = scores.std(axis=0, ddof=1)
-        loadings = regression.coef[:, columns:] @ (np.linalg.inv(solution.directions).T * sd)
+        loadings = regression.coef[:, columns:]
+        if solution.mixing is not None:
+            loadings = loadings @ np.linalg.inv(solution.mixing).T
+        loadings = loadings * sd
         loadings[~np.isin(cohort.status, (Status.OK, Status.LOW_COUNT)) | (regression.df < 1)] = np.nan
         return cls((scores - scores.mean(axis=0)) / sd, loadings)
 

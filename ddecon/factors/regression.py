@@ -50,11 +50,13 @@ class Regression:
 
     def restricted(self, columns: int, rotation: Floats) -> "Regression":
         """The regression on the first columns and some orthonormal mixes of the rest. Exact for complete features."""
-        rest, kept = self.coef[:, columns:], self.coef[:, columns:] @ rotation
+        coef = np.empty((len(self.coef), columns + rotation.shape[1]))
+        coef[:, :columns], rest = self.coef[:, :columns], self.coef[:, columns:]
+        kept = np.matmul(rest, rotation, out=coef[:, columns:])
         rss = self.rss + (np.vecdot(rest, rest) - np.vecdot(kept, kept)).clip(min=0)
         df = np.where(self.df < 0, -1, self.df + rest.shape[1] - kept.shape[1])
         model = replace(self.model, basis=np.hstack([self.basis[:, :columns], self.basis[:, columns:] @ rotation]))
-        return replace(self, model=model, coef=np.hstack([self.coef[:, :columns], kept]), rss=rss, df=df)
+        return replace(self, model=model, coef=coef, rss=rss, df=df)
 
 
 def _regress(block: Floats, model: SampleModel, tested: int) -> BlockResult:

@@ -38,18 +38,18 @@ def robust_regression(effects: Floats, loadings: Floats) -> RobustFit:
     residual, so that the fit does not depend on how the primary columns are coded.
     """
     columns, count = effects.shape[1], loadings.shape[1]
-    # With a feature in each column, products are quick however few the factors are.
-    pieces = [(effects[rows].T.copy(), loadings[rows].T.copy()) for rows in tiles(len(effects), 2 * (columns + count))]
+    # Each piece has a feature in each column, and stays in the processor's cache for a whole step.
+    pieces = [(effects[rows].T.copy(), loadings[rows].T) for rows in tiles(len(effects), 2 * (columns + count))]
     slopes: Floats = np.zeros((columns, count))
     for loss, constant, tolerance in ((_huber, _HUBER, 1e-2), (_bisquare, _BISQUARE, 1e-4)):
         cut = chdtri(columns, chdtrc(1, constant**2))
-        last = [np.zeros_like(own) for own, _ in pieces]
+        last = np.zeros(effects.shape[::-1])
         for step in range(_MOST_STEPS):
             whitening = _whitened(slopes)
             z, weights, sums, products = zip(*(_weighed(*own, whitening, loss, cut) for own in pieces), strict=True)
             slope = sum(sums)
-            change = np.sqrt(sum(np.sum((new - old) ** 2) for new, old in zip(z, last, strict=True)) / effects.size)
-            last = list(z)
+            scores = np.hstack(z)
+            change, last = np.linalg.norm(scores - last) / np.sqrt(scores.size), scores
             # The moments cost as much as `count` steps, and hardly move once the steps are short.
             if change > 0.05 or step % (1 + count // 8) == 0:
                 rooted = (own * np.sqrt(weight) for (_, own), weight in zip(pieces, weights, strict=True))
@@ -63,7 +63,7 @@ def robust_regression(effects: Floats, loadings: Floats) -> RobustFit:
             slopes = slopes + gradient / signal @ axes.T
             if change < tolerance:
                 break
-    weight, squares = np.concatenate(weights), np.sum(np.hstack(z) ** 2, axis=0)
+    weight, squares = np.concatenate(weights), np.sum(scores**2, axis=0)
     efficiency = weight**2 @ squares / columns * weight.sum() / max(slope, weight.sum() / 4, 1e-300) ** 2
     errors = ((axes * np.sqrt(values) / signal).T @ own for _, own in pieces)
     return RobustFit(slopes, efficiency * np.concatenate([np.einsum("ij,ij->j", own, own) for own in errors]))

@@ -40,10 +40,13 @@ def pca(problem: Problem, n_factors: int) -> Solution:
     return problem.given(problem.unwhitened(problem.components, vectors))
 
 
-def least_squares_confounding(coef: Floats, n_factors: int) -> Floats:
+def least_squares_confounding(coef: Floats, n_factors: int, *, centre: bool = False) -> Floats:
     """Regress the design's coefficients on those of the factors, which are the last `n_factors` columns."""
     columns = coef.shape[1] - n_factors
     products = coef[:, columns:].T @ coef
+    if centre:
+        means = np.full(len(coef), 1 / len(coef)) @ coef
+        products -= len(coef) * np.outer(means[columns:], means)
     scale = np.sqrt(np.diag(products[:, columns:]))[:, None].clip(min=1e-300)
     return np.asarray(
         np.linalg.lstsq(products[:, columns:] / scale / scale.T, products[:, :columns] / scale)[0] / scale
@@ -58,6 +61,6 @@ def with_primary_confounding(problem: Problem, scaled: Floats, primary: Floats) 
     """
     design = problem.cohort.design
     split, triangle = design.nuisance, design.triangle
-    plain = least_squares_confounding(scaled - scaled.mean(axis=0), primary.shape[1])
+    plain = least_squares_confounding(scaled, primary.shape[1], centre=True)
     mistaken = np.linalg.solve(triangle[split:, split:], plain[split:] - primary)
     return np.vstack([plain[:split] - triangle[:split, split:] @ mistaken, primary])
