@@ -69,7 +69,7 @@ def counted():
         (300, 20_000, {"counts": True}),
         (300, 20_000, {"factors": 0}),
     ):
-        label = f"{samples:,} × {features:,}, {', '.join(settings) or 'plain'}"
+        label = f"{samples:,} × {features:,}, {settings or 'plain'}"
         matrices[label] = fading(samples, features, "float64", **settings), "x"
     for label, (y, primary) in matrices.items():
         row = {"Matrix": label}

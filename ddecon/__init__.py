@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ddecon.workflow.reopen import open_result
     from ddecon.workflow.report import make_report
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "RunError",

@@ -19,9 +19,9 @@ _SUM_COPIES = 5
 _TSQR_COPIES = 14
 #: Above this many samples, passes with a few vectors cost less than a Gram matrix even for the count.
 _LARGEST_GRAM = 8000
-#: The features' Gram matrix takes the place of the samples' where it has at most half its side, within these sizes.
-_FEWEST_SAMPLES, _MOST_FEATURES = 400, 5000
 _FEWEST_ROWS = 16
+#: The features' Gram matrix can take the place of the samples' only within these sizes.
+_FEWEST_SAMPLES, _MOST_FEATURES = 400, 5000
 
 
 @dataclass(frozen=True)

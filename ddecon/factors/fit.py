@@ -77,6 +77,7 @@ def _attributes(problem: Problem, solution: Solution, options: FitOptions) -> di
         "moderated": int(problem.moderated),
         "robust_errors": int(problem.robust_errors),
         "count_weights": int(problem.count_weights),
+        "library_corrections": int(problem.depth_bias is not None),
         **solution.details,
     }
     if cohort.design.random and isinstance(cohort.model, RandomIntercept):

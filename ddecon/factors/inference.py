@@ -164,11 +164,11 @@ def _refit_from_values(cohort: Cohort, pending: list[PendingTests]) -> None:
         return
     refits[1:] = [spec.after(earlier) for earlier, spec in pairwise(refits)]
     columns = refits[-1].model.basis.shape[1]
-    normal_matrix = columns**2 if first.count_weights else 0
+    working = 8 * cohort.model.samples + (columns**2 if first.count_weights else 0)
+    kept = len(refits) * (8 * len(first.contrasts) + columns)
     arguments: dict[str, Any] = {
         "tile": cohort.blocks.tile(columns),
-        "row_bytes": 8
-        * (8 * cohort.model.samples + normal_matrix + len(refits) * (8 * len(first.contrasts) + columns)),
+        "row_bytes": 8 * (working + kept),
         "wanted": wanted,
         "incomplete": cohort.incomplete,
     }

@@ -137,7 +137,7 @@ def estimate_noise(pilot: Pilot, rows: Floats, model: SampleModel, *, weighted: 
     weighted = weighted and left * (left + 1) / 2 > model.samples
     noise = _alternated(pilot, design, Noise(model, factors), rows, weighted=weighted)
     if noise.model.weights is not None and not _differ(np.log(noise.model.weights), noise):
-        return _alternated(pilot, design, Noise(model, factors), rows, weighted=False)
+        return _alternated(pilot, design, Noise(model, factors, error=noise.error), rows, weighted=False)
     return noise
 
 

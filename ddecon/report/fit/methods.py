@@ -49,6 +49,11 @@ def _sample_model(evidence: Evidence) -> Iterator[str]:
         yield "Each sample was weighted by the inverse of its residual variance (after Ritchie et al. 2006)."
     if attrs.get("count_weights"):
         yield "Each observation was weighted by the precision of its expected count (after Law et al. 2014)."
+    if attrs.get("library_corrections"):
+        yield (
+            "The tests were corrected for the bias that depth gives the logs of small counts and, where most features "
+            "did not respond, for any shift common to those features."
+        )
     if "random" not in attrs:
         return
     own = "Each feature's own variance ratio was estimated by REML, with Satterthwaite's degrees of freedom."
