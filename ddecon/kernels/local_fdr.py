@@ -8,6 +8,7 @@ from ddecon.arrays import Floats
 _GRID = 1024
 _SMALLEST = 1e-8
 _NULL_ABOVE = 0.8
+_LEAST_SCALE = 1e-6
 
 
 def local_fdr(pvalues: Floats) -> Floats:
@@ -24,7 +25,8 @@ def local_fdr(pvalues: Floats) -> Floats:
 def _density(z: Floats) -> Floats:
     """A Gaussian kernel estimate at the points themselves, with 1.5 times Silverman's bandwidth, on a grid."""
     quartiles = np.subtract(*np.quantile(z, [0.75, 0.25]))
-    scale = min(z.std(ddof=1), quartiles / 1.34) or z.std(ddof=1) or 1.0
+    # In a large study every p-value may be clipped to the same, which leaves only rounding for a spread.
+    scale = max(min(z.std(ddof=1), quartiles / 1.34) or z.std(ddof=1), _LEAST_SCALE)
     bandwidth = 1.5 * 0.9 * scale * len(z) ** -0.2
     grid, step = np.linspace(z.min() - bandwidth, z.max() + bandwidth, _GRID, retstep=True)
     cell, part = np.divmod((z - grid[0]) / step, 1)

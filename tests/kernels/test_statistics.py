@@ -6,6 +6,7 @@ from statsmodels.stats.multitest import multipletests
 
 from ddecon.kernels.depth_bias import expected_log
 from ddecon.kernels.eigen import Krylov, leading_pairs
+from ddecon.kernels.local_fdr import local_fdr
 from ddecon.kernels.moderation import moderate
 from ddecon.kernels.multitest import adjust_pvalues
 from ddecon.kernels.noise_law import equal_noise_shares, noise_edge, noise_shares
@@ -109,3 +110,8 @@ def test_the_expected_log_of_a_count_is_its_sum_over_the_distribution(mean, disp
     probabilities = scipy.stats.nbinom.pmf(counts, 1 / dispersion, 1 / (1 + dispersion * mean))
     found = expected_log(*map(np.array, (mean, dispersion, prior)))
     assert found == pytest.approx(probabilities @ np.log(counts + prior), abs=1e-6)
+
+
+@pytest.mark.parametrize("features", [100, 7000])
+def test_no_test_is_null_where_all_pvalues_vanish(features):
+    assert_array_equal(local_fdr(np.full(features, 1e-30)), 0)
