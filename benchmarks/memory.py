@@ -56,6 +56,8 @@ TINY = Case(40, 300, 1000, missing=0.01, factors="permutation")
 NAMED = {
     "levels": Case(1000, 20_000, 1000, levels=100, missing=0.01),
     "scores": Case(2000, 6000, 500, factors="220", commands=("fit", "score"), fit_megabytes=8000),
+    "few": Case(8000, 1400, 1000, "float64", missing=0.15, factors="auto", commands=("fit", "sweep")),
+    "weighted": Case(600, 30_000, 600, batches=20, counts=True, factors="60", commands=("fit", "sweep")),
     "wide": Case(100_000, 300, 600),
     "batches": Case(100_000, 300, 600, batches=500),
 }
