@@ -1,9 +1,10 @@
 """An S3 server on loopback, with dummy keys and no look-up of instance metadata."""
 
 import threading
+from collections import Counter
 from contextlib import contextmanager
 
-from moto.server import ThreadedMotoServer
+from moto.server import DomainDispatcherApplication, ThreadedMotoServer
 from s3fs import S3FileSystem
 
 from ddecon.io.paths import locate
@@ -57,3 +58,16 @@ def serving(bucket, monkeypatch, tmp_path):
     storage.fs.rm(bucket, recursive=True)
     storage.stop()
     S3FileSystem.clear_instance_cache()
+
+
+def count_chunk_reads(monkeypatch):
+    """From now on, how often the server is asked for each chunk of a matrix."""
+    served, serve = Counter(), DomainDispatcherApplication.__call__
+
+    def counting(server, environ, start_response):
+        if environ["REQUEST_METHOD"] == "GET" and "/matrix/c." in environ["PATH_INFO"]:
+            served[environ["PATH_INFO"]] += 1
+        return serve(server, environ, start_response)
+
+    monkeypatch.setattr(DomainDispatcherApplication, "__call__", counting)
+    return served

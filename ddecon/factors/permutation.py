@@ -67,11 +67,10 @@ def efficiencies(standardised: Residuals, values: Floats, rows: Ints, seed: int)
 def _efficiency(permutation: int, residuals: Floats, model: SampleModel, seed: int) -> float:
     """The effective number of features of one null, over their real number."""
     [shuffled] = model.shuffles(residuals, np.arange(len(residuals)), seed, [permutation])
-    null = model.project(shuffled.T)
-    gram = smaller_gram(null)
+    gram = smaller_gram(model.project(shuffled.T))
     # The root of a leading share is about 1/√df + 1/√features. The first few are too variable to go by.
     leading = slice(2, max(4, min(model.df, len(residuals)) // 10))
-    found = np.sqrt(leading_values(gram, leading.stop)[leading] / np.trace(gram)).mean()
+    found = np.sqrt(_shares(gram, leading.stop)[leading]).mean()
     predicted = np.sqrt(equal_noise_shares(leading.stop + 1, model.df, len(residuals))[1:][leading]).mean()
     return float(((predicted - model.df**-0.5) / max(found - model.df**-0.5, 1e-9)) ** 2)
 

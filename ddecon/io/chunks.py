@@ -62,15 +62,6 @@ def array_metadata(shape: Sequence[int], dtype: np.dtype[Any], dims: Sequence[st
     return array.metadata
 
 
-def has_our_layout(metadata: Any) -> bool:
-    """Whether a matrix is chunked, named and encoded as ddecon writes it, and so has a file for every chunk."""
-    if metadata.zarr_format != 3:
-        return False
-    ours = array_metadata(metadata.shape, np.dtype(np.float64), ("feature", "sample"), {})
-    alike = all(getattr(metadata, name) == getattr(ours, name) for name in ("codecs", "chunk_key_encoding"))
-    return alike and metadata.dimension_names == ours.dimension_names and metadata.chunks[1:] == ours.chunks[1:]
-
-
 def write_rows(url: str, key: str, metadata: Any, start: int, values: NDArray[Any]) -> list[bytes]:
     """Write whole chunks of an array from row `start` on, and return the checksum of each."""
     store = _Recording(zarr_store(url, read_only=False))

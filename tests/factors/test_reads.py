@@ -1,26 +1,15 @@
 """How much of a store a default fit fetches, counted on an S3 server on loopback."""
 
-from collections import Counter
-
-from moto.moto_server.werkzeug_app import DomainDispatcherApplication
-
 import ddecon
 from ddecon.engine.blocks import Blocks
 from ddecon.io.store import write_matrix
-from tests.s3 import serving
+from tests.s3 import count_chunk_reads, serving
 
 CHUNKS = 30
 
 
 def test_a_store_too_large_to_keep_is_read_about_three_times(monkeypatch, tmp_path):
-    served, serve = Counter(), DomainDispatcherApplication.__call__
-
-    def counting(server, environ, start_response):
-        if environ["REQUEST_METHOD"] == "GET" and "/matrix/c." in environ["PATH_INFO"]:
-            served[environ["PATH_INFO"]] += 1
-        return serve(server, environ, start_response)
-
-    monkeypatch.setattr(DomainDispatcherApplication, "__call__", counting)
+    served = count_chunk_reads(monkeypatch)
     monkeypatch.setattr("ddecon.io.chunks.CHUNK_BYTES", 8 * 120 * 700)
     monkeypatch.setattr(Blocks, "keep", lambda blocks: None)
     with serving("fit-reads", monkeypatch, tmp_path):

@@ -1,5 +1,4 @@
 import pickle
-from collections import Counter
 from functools import partial
 
 import fsspec
@@ -9,7 +8,6 @@ import xarray as xr
 from botocore.exceptions import ClientError
 from moto.s3.exceptions import AccessDeniedByLock
 from moto.s3.models import S3Backend
-from moto.server import DomainDispatcherApplication
 from s3fs.errors import translate_boto_error
 
 from ddecon import InputError, RunError, adjust, fit, ingest, read, simulate_cohort
@@ -19,7 +17,7 @@ from ddecon.io.store import with_source, write_matrix
 from ddecon.io.write import write_table, write_text
 from ddecon.workflow.record import describe_input
 from tests.io.files import matrix
-from tests.s3 import serving
+from tests.s3 import count_chunk_reads, serving
 
 
 @pytest.fixture
@@ -124,14 +122,7 @@ def test_a_store_that_fits_in_memory_is_read_once(s3, monkeypatch, request, tmp_
     cleaned = adjust(counts, expected).compute()
     if where == "client":
         request.getfixturevalue("client")
-    served, serve = Counter(), DomainDispatcherApplication.__call__
-
-    def counting(server, environ, start_response):
-        if environ["REQUEST_METHOD"] == "GET" and "/matrix/c." in environ["PATH_INFO"]:
-            served[environ["PATH_INFO"]] += 1
-        return serve(server, environ, start_response)
-
-    monkeypatch.setattr(DomainDispatcherApplication, "__call__", counting)
+    served = count_chunk_reads(monkeypatch)
     y = read("s3://io-tests/counts.zarr")
     found = fit(y, "x", **options)
     write_matrix(adjust(y, found), tmp_path / "adjusted.zarr")

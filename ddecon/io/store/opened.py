@@ -12,10 +12,10 @@ from zarr.storage import FsspecStore, LocalStore
 
 from ddecon.engine.selection import origin_of, selection_of
 from ddecon.engine.source import Source, as_dask, selected, source_of
-from ddecon.io.chunks import MATRIX, StoredMatrix, has_our_layout
+from ddecon.io.chunks import MATRIX, StoredMatrix, array_metadata
 from ddecon.io.labels import relabelled
 from ddecon.io.paths import absolute
-from ddecon.io.store.layout import is_intact, read_root
+from ddecon.io.store.layout import DIMS, is_intact, read_root
 
 #: The attributes by which xarray changes values as it reads them.
 _DECODING = {"scale_factor", "add_offset", "missing_value", "_FillValue"}
@@ -56,9 +56,18 @@ def _opened_source(lazy: Any, turned: bool) -> Source | None:
         if root and is_intact(root):
             return StoredMatrix(absolute(path.parent), array.metadata, root["attributes"]["ddecon_checksums"])
     # Only xarray's store has the user's storage options.
-    if as_stored and isinstance(array.store, FsspecStore) and array.path == MATRIX and has_our_layout(array.metadata):
+    if as_stored and isinstance(array.store, FsspecStore) and array.path == MATRIX and _has_our_layout(array.metadata):
         return StoredMatrix(array.store, array.metadata)
     return _Decoded(lazy, array.chunks, turned, is_remote=isinstance(array.store, FsspecStore))
+
+
+def _has_our_layout(metadata: Any) -> bool:
+    """Whether a matrix is chunked, named and encoded as ddecon writes it, and so has a file for every chunk."""
+    if metadata.zarr_format != 3:
+        return False
+    ours = array_metadata(metadata.shape, np.dtype(np.float64), DIMS, {})
+    alike = all(getattr(metadata, name) == getattr(ours, name) for name in ("codecs", "chunk_key_encoding"))
+    return alike and metadata.dimension_names == ours.dimension_names and metadata.chunks[1:] == ours.chunks[1:]
 
 
 def _instances_in(value: object, kind: type) -> list[Any]:

@@ -28,7 +28,8 @@ _MOST_TERMS = 4
 _COUNTABLE = 20
 #: A factor is described by this many features.
 TOP_FEATURES = 5
-_OF_THE_MATRIX = ("y", "subsample", "swept", "components")
+#: The costly parts that the matrix has no say in.
+_OF_THE_FIT = ("terms", "strongest", "associations", "confounders")
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Evidence:
     def with_matrix(self, y: xr.DataArray) -> "Evidence":
         """The evidence with the matrix too. What has been worked out from the fit alone is kept."""
         fuller = Evidence(self.fit, y)
-        vars(fuller).update({name: value for name, value in vars(self).items() if name not in _OF_THE_MATRIX})
+        vars(fuller).update({name: value for name, value in vars(self).items() if name in _OF_THE_FIT})
         return fuller
 
     @cached_property
